@@ -1,0 +1,1 @@
+"""Value-function iteration: state design, Bellman step, iteration, accuracy and simulation."""

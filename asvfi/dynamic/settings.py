@@ -1,0 +1,100 @@
+"""What a user can set about one solve, and the defaults. Imports nothing heavier than pydantic."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Method = Literal["lifted", "linear", "full"]
+ParameterValue = bool | float | list[float] | None
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class SolverSettings(Settings):
+    """How the value function is found."""
+
+    rounds: int = Field(
+        2, ge=1, le=8, description="Rounds of sample, gradients, subspace and iterate. The first is a coarse pilot."
+    )
+    max_sweeps: int = Field(200, ge=1, description="Cap on the Bellman sweeps of a round.")
+    tolerance: float = Field(
+        1e-6,
+        gt=0,
+        lt=1,
+        description="Stop when the relative change of a sweep, divided by 1 - beta, is below this.",
+    )
+    states: int | None = Field(
+        None, ge=16, le=100_000, description="Training states of the last round. Default: chosen from the terms."
+    )
+    terms: int | None = Field(
+        None, ge=8, le=6000, description="Most basis functions of the GP. Default: chosen from the pilot."
+    )
+    dimension: int | None = Field(
+        None, ge=1, le=12, description="Dimension of the active subspace. Default: chosen from the spectrum."
+    )
+    design: Literal["box", "ergodic"] = Field(
+        "box", description="Where rounds after the pilot put their states: over the box, or where simulations go."
+    )
+    active_learning: Literal["off", "variance", "residual"] = Field(
+        "off", description="Put a quarter of the states where the GP is least sure, or the residual is largest."
+    )
+
+
+class AccuracySettings(Settings):
+    """How the errors are measured, and how large they may be."""
+
+    limit: float = Field(1e-3, gt=0, description="Largest mean Euler error of a case that counts as solved.")
+    states: int = Field(128, ge=8, le=100_000, description="Fresh states drawn over the box.")
+    paths: int = Field(16, ge=2, le=10_000, description="Simulated paths, started from fresh states.")
+    periods: int = Field(48, ge=4, le=10_000, description="Length of those paths.")
+    draws: int = Field(2, ge=1, le=1000, description="Antithetic pairs of shocks behind each Euler error.")
+
+
+class SimulationSettings(Settings):
+    """Paths, impulse responses and ergodic moments of a solution."""
+
+    paths: int = Field(32, ge=1, le=100_000, description="Number of paths.")
+    periods: int = Field(200, ge=2, le=100_000, description="Periods kept of each path.")
+    burn_in: int = Field(200, ge=0, le=100_000, description="Periods dropped before those.")
+    response_periods: int = Field(40, ge=2, le=10_000, description="Length of the impulse responses.")
+
+
+class Distribution(Settings):
+    """The distribution of an uncertain parameter, which becomes a state of the model."""
+
+    distribution: Literal["uniform", "loguniform", "beta", "normal"] = Field(
+        "uniform", description="The family. A normal is cut off at `low` and `high`."
+    )
+    low: float = Field(description="Smallest value.")
+    high: float = Field(description="Largest value.")
+    a: float | None = Field(None, gt=0, description="First shape parameter of a beta.")
+    b: float | None = Field(None, gt=0, description="Second shape parameter of a beta.")
+    mean: float | None = Field(None, description="Mean of a normal, before it is cut off.")
+    sd: float | None = Field(None, gt=0, description="Standard deviation of a normal, before it is cut off.")
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError("low must be below high")
+        if self.distribution == "loguniform" and self.low <= 0:
+            raise ValueError("low must be positive for a loguniform distribution")
+        needed = {"beta": {"a", "b"}, "normal": {"mean", "sd"}}.get(self.distribution, set())
+        if {name for name in ("a", "b", "mean", "sd") if getattr(self, name) is not None} != needed:
+            raise ValueError(f"a {self.distribution} distribution takes {', '.join(['low', 'high', *sorted(needed)])}")
+        return self
+
+
+class Case(Settings):
+    """One model, solved by one method at one size."""
+
+    model: str = "growth"
+    sectors: int = Field(2, ge=1)
+    method: Method = "lifted"
+    parameters: dict[str, ParameterValue] = {}
+    uncertain: dict[str, Distribution] = {}
+    seed: int = Field(0, ge=0)
+    solver: SolverSettings = SolverSettings()
+    accuracy: AccuracySettings = AccuracySettings()
+    simulation: SimulationSettings | None = None
