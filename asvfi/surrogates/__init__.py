@@ -1,0 +1,1 @@
+"""Subspaces, Gaussian processes, polynomial chaos and sensitivity analysis. Knows no economics."""
