@@ -1,0 +1,24 @@
+"""Value function iteration and surrogate studies with active subspaces and Gaussian processes.
+
+Names are imported on first use, so that the command line and each job pay only for what they need.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_EXPORTS = {
+    "load": "asvfi.api",
+    "solve": "asvfi.api",
+    "InputError": "asvfi.errors",
+}
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module 'asvfi' has no attribute {name!r}")
+    return getattr(import_module(_EXPORTS[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""One function a rule: datasets in, dataset out."""
