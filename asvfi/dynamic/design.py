@@ -1,0 +1,95 @@
+"""The box of states, and where in it states are drawn.
+
+Uniform draws in many dimensions all share one mean and one spread, while an economy moves through many. So each
+point here draws its own interval of each state's range, and its own shape of the sectors within that interval, from
+tight and skewed to heaped at both ends.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from asvfi.models.equations import Array, Equations, States
+from asvfi.surrogates.spectral.chebyshev import Axis
+
+PADDING = 0.1
+"""The share of each range that training adds on both sides, because next states leave the declared box."""
+
+
+@dataclass(frozen=True)
+class Box:
+    """An axis for each own state of a block, and for each shared state."""
+
+    own: list[Axis]
+    shared: list[Axis]
+
+    @staticmethod
+    def declared(model: Equations) -> "Box":
+        own, shared = ([Axis.over(**state) for state in model.declaration[kind].values()] for kind in ("states", "shared_states"))
+        return Box(own, shared)
+
+    def outside(self, states: States) -> Array:
+        """For each point, the share of its sectors with a state outside the box."""
+        away = np.zeros((len(states), states.own.shape[2]), bool)
+        for axis, values in zip(self.own + self.shared, columns(states), strict=True):
+            room = 1e-9 * (axis.high - axis.low)
+            away |= ~((values >= axis.low - room) & (values <= axis.high + room))
+        return away.mean(axis=1)
+
+    def clip(self, states: States) -> States:
+        own, shared = (np.reshape([(a.low, a.high) for a in axes], (-1, 2)).T for axes in (self.own, self.shared))
+        return States(np.clip(states.own, *own[:, :, None]), np.clip(states.shared, *shared))
+
+
+def columns(states: States) -> list[Array]:
+    """Each own state as (points, sectors), then each shared state as (points, 1)."""
+    return [*states.own.swapaxes(0, 1), *states.shared.T[:, :, None]]
+
+
+def training_box(model: Equations, reached: States | None = None) -> Box:
+    """The declared box, padded, and widened within reason to hold the states `reached` from it."""
+    declared, axes = Box.declared(model), []
+    for place, (name, axis) in enumerate(zip(model.states + model.shared, declared.own + declared.shared, strict=True)):
+        if model.declaration["transition"][name] == name:
+            axes.append(axis)
+            continue
+        low, high = axis.at(-1 - 2 * PADDING), axis.at(1 + 2 * PADDING)
+        if reached is not None:
+            values, far = columns(reached)[place], 1.6 if axis.warp > 4 else 2.5
+            low = np.clip(np.nanmin(values), axis.at(-far), low)
+            high = np.clip(np.nanmax(values), high, axis.at(far))
+        axes.append(Axis.over(float(low), float(high), bool(axis.warp)))
+    return Box(axes[: len(model.states)], axes[len(model.states) :])
+
+
+def draw_states(model: Equations, box: Box, count: int, rng: np.random.Generator) -> States:
+    """States over a box."""
+    sectors = model.sectors
+
+    def strata() -> Array:
+        return ((rng.permutation(count) + rng.random(count)) / count)[:, None]
+
+    def edgewise() -> Array:
+        """Coordinates in [-1, 1], denser towards the ends, where polynomials need more data."""
+        return np.sin(1.2 * (2 * strata() - 1)) / np.sin(1.2)
+
+    traits = model.sector_traits()
+    traits = (traits - traits.mean(axis=1, keepdims=True)) / traits.std(axis=1, keepdims=True)
+    pattern = rng.standard_normal((count, sectors)) + rng.standard_normal((count, len(traits))) @ traits
+    pattern /= np.sqrt(1 + len(traits))
+    own = np.empty((count, len(box.own), sectors))
+    for place, axis in enumerate(box.own):
+        t = edgewise()
+        if sectors > 1:
+            other = np.where(strata() < 0.25, t + (edgewise() - t) * strata() ** 2 / 2, edgewise())
+            whole = strata() < 0.15
+            t, other = np.where(whole, -1.0, t), np.where(whole, 1.0, other)
+            likeness = 2 * strata() - 1
+            latent = likeness * pattern + np.sqrt(1 - likeness**2) * rng.standard_normal((count, sectors))
+            sharpness = 0.6 * (5.0 if sectors > 5 else 10.0) ** strata()
+            t = t + (other - t) * (1 + np.tanh(sharpness * (latent + 2.4 * strata() - 1.2))) / 2
+            corners = min(count // 8, 2 ** len(box.own))
+            t[:corners] = 2.0 * (np.arange(corners)[:, None] >> place & 1) - 1
+        own[:, place] = axis.at(t)
+    shared = np.hstack([np.empty((count, 0)), *(axis.at(edgewise()) for axis in box.shared)])
+    return box.clip(States(own, shared))[rng.permutation(count)]

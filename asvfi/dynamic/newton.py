@@ -1,0 +1,120 @@
+"""Newton's equations for one Bellman maximisation, solved for many states at once in O(sectors) each.
+
+With N the negated Hessian within sectors and B the border, the step of the free controls is
+
+    du = N^-1 (gradient + B' xi),
+
+where xi, the change of the prices followed by the pull of the other sectors, solves a small dense system.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from asvfi.dynamic.lagrangian import Expansion, times, total, with_rows
+from asvfi.models.equations import Array, stack
+from asvfi.models.expressions import Field, is_zero
+
+
+class Blocks:
+    """L D L' factors of each sector's N over its free controls, with pivots kept positive so that steps climb."""
+
+    def __init__(self, hessian: list[list[Field]], free: list[Field], smallest: list[Field]) -> None:
+        size = len(free)
+        self.lower: list[list[Field]] = [[0.0] * size for _ in range(size)]
+        self.inverse: list[Field] = []
+        scaled: list[list[Field]] = [[0.0] * size for _ in range(size)]
+        for column in range(size):
+            for row in range(column, size):
+                earlier = [times(self.lower[row][k], scaled[column][k]) for k in range(column)]
+                scaled[row][column] = total([hessian[row][column], *earlier])
+            self.inverse.append(free[column] / np.maximum(np.abs(scaled[column][column]), smallest[column]))
+            for row in range(column + 1, size):
+                self.lower[row][column] = times(scaled[row][column], self.inverse[column])
+
+    def solve(self, right: list[Array]) -> list[Array]:
+        """N^-1 times one array (points, rows, sectors) a control. Controls that are held get 0."""
+        size = len(right)
+        forward: list[Array] = []
+        for row in range(size):
+            forward.append(total([right[row], *(times(with_rows(self.lower[row][k]), forward[k]) for k in range(row))]))
+        for row in reversed(range(size)):
+            later = [times(with_rows(self.lower[k][row]), forward[k]) for k in range(row + 1, size)]
+            forward[row] = total([forward[row] * with_rows(self.inverse[row]), *later])
+        return forward
+
+
+@dataclass(frozen=True)
+class Response:
+    """How expected next states follow today's: dx'_j = own_j dx_j + spread_j' sum_i source_i dx_i.
+
+    `own` is (points, next state, state, sectors). `spread` and `source` are (points, rows, state, sectors).
+    """
+
+    own: Array
+    spread: Array
+    source: Array
+
+
+class Newton:
+    """The step at an expansion: `controls` (points, controls, sectors) and `prices` (points, constraints)."""
+
+    def __init__(
+        self, at: Expansion, free: list[Field], smallest: list[Field], prices: Array, inequality: Array, joint: bool
+    ) -> None:
+        self.at, count = at, len(free)
+        points, rows, sectors = at.border[0].shape
+        priced = len(inequality)
+        self.blocks = Blocks(at.hessian, free, smallest)
+        self.solved = self.blocks.solve(at.border[:count])
+        self.alone = self.blocks.solve([stack([slope], points, sectors) for slope in at.gradient[:count]])
+        schur = total([at.border[u] @ self.solved[u].swapaxes(1, 2) for u in range(count)])
+        pushed = total([at.border[u] @ self.alone[u].swapaxes(1, 2) for u in range(count)])
+
+        diagonal = np.arange(priced)
+        stiffness = schur[:, diagonal, diagonal]
+        slack = inequality & (prices * stiffness < at.constraints + pushed[:, :priced, 0])
+        self.mix = np.zeros((points, rows, rows))
+        self.mix[:, diagonal, diagonal] = ~slack
+        if joint:
+            swap = np.roll(np.eye(rows - priced), (rows - priced) // 2, axis=0)
+            self.mix[:, priced:, priced:] = swap * (at.discount / sectors)[:, None, None]
+        self.matrix = np.eye(rows) - self.mix @ schur
+        self.matrix[:, diagonal, diagonal] = np.where(slack, 1.0, -stiffness * (1 + 1e-13) - 1e-100)
+        self.matrix[~np.isfinite(self.matrix).all(axis=(1, 2))] = np.eye(rows)
+        right = self.mix @ pushed
+        right[:, :priced, 0] += np.where(slack, -prices, at.constraints)
+        self.pull = np.linalg.solve(self.matrix, right).swapaxes(1, 2)
+        self.prices = self.pull[:, 0, :priced]
+        self.controls = np.concatenate([self.alone[u] + self.pull @ self.solved[u] for u in range(count)], axis=1)
+        self.violation = np.abs(np.where(inequality, np.minimum(at.constraints, 0), at.constraints))
+
+    def gradient_after(self, variable: int) -> Array:
+        """The Lagrangian's derivative (points, sectors) by a variable once the step is taken, to first order."""
+        at = self.at
+        within = [times(entry, self.controls[:, u]) for u, entry in enumerate(at.hessian[variable])]
+        return total([(self.pull @ at.border[variable])[:, 0], at.gradient[variable], *within])
+
+    def response(self, dragged: list[list[Field]]) -> Response:
+        """By the implicit function theorem. `dragged[control][state]` is how a held control follows its bound."""
+        at, count = self.at, len(dragged)
+        points, rows, sectors = at.border[0].shape
+        states = range(len(at.moves))
+        own = np.empty((points, len(states), len(states), sectors))
+        source, spread = np.empty((2, points, rows, len(states), sectors))
+        for s in states:
+            push = [
+                total([at.hessian[count + s][u], *(times(at.hessian[u][k], dragged[k][s]) for k in range(count))])
+                for u in range(count)
+            ]
+            solved = self.blocks.solve([stack([entry], points, sectors) for entry in push])
+            change = [total([solved[u][:, 0], dragged[u][s]]) for u in range(count)]
+            for t in states:
+                own[:, t, s] = total([at.moves[t][count + s], *map(times, at.moves[t], change)])
+            source[:, :, s] = total([at.border[count + s], *(at.border[u] * change[u][:, None] for u in range(count))])
+            moving = [u for u in range(count) if not is_zero(at.moves[s][u])]
+            spread[:, :, s] = total([times(with_rows(at.moves[s][u]), self.solved[u]) for u in moving])
+        source = (np.linalg.solve(self.matrix, self.mix) @ source.reshape(points, rows, len(states) * sectors)).reshape(
+            source.shape
+        )
+        return Response(own, spread, source)

@@ -1,0 +1,76 @@
+"""Quadrature over independent standard normal shocks, and next period's states on its nodes."""
+
+from dataclasses import dataclass
+from itertools import combinations, product
+
+import numpy as np
+
+from asvfi.models.equations import Array, Equations, States
+from asvfi.models.expressions import Field
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Nodes (nodes, shocks) and weights (nodes,)."""
+
+    nodes: Array
+    weights: Array
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+
+def normal_rule(shocks: int, order: int) -> Rule:
+    """Gauss-Hermite with `order` nodes a shock while that is small, and then monomial rules of degree 5 and 3."""
+    if order**shocks <= 50 or 2 * shocks**2 >= order**shocks:
+        nodes, weights = np.polynomial.hermite_e.hermegauss(order)
+        index = np.array(list(product(range(order), repeat=shocks)), int)
+        return Rule(nodes[index], (weights / weights.sum())[index].prod(axis=1))
+    unit = np.eye(shocks)
+    axes = np.vstack([unit, -unit])
+    if shocks > 6:
+        return Rule(np.sqrt(shocks) * axes, np.full(2 * shocks, 1 / (2 * shocks)))
+    both = [a * unit[i] + b * unit[j] for i, j in combinations(range(shocks), 2) for a in (1, -1) for b in (1, -1)]
+    centre, single = 1 + (shocks**2 - 7 * shocks) / 18, (4 - shocks) / 18
+    weights = np.repeat([centre, single, 1 / 36], [1, len(axes), len(both)])
+    return Rule(np.sqrt(3) * np.vstack([np.zeros(shocks), axes, both]), weights)
+
+
+@dataclass(frozen=True)
+class Quadrature:
+    """An outer rule for the common shocks, and an inner one that each sector applies to its own."""
+
+    outer: Rule
+    inner: Rule
+
+    @staticmethod
+    def of(model: Equations, order: int) -> "Quadrature":
+        return Quadrature(normal_rule(len(model.common_shocks), order), normal_rule(len(model.shocks), order))
+
+    def named(self, model: Equations, states: States, controls: Array) -> dict[str, Field]:
+        """Values by symbol that broadcast to (points, outer, inner, sectors)."""
+        values = {
+            name: value if isinstance(value, float) else value[:, None, None]
+            for name, value in model.named(states, controls).items()
+        }
+        values |= {name: self.outer.nodes[:, place, None, None] for place, name in enumerate(model.common_shocks)}
+        return values | {name: self.inner.nodes[:, place, None] for place, name in enumerate(model.shocks)}
+
+    def mean(self, field: Field) -> Field:
+        """The expectation of a field on the nodes, which broadcasts to (points, sectors)."""
+        if np.ndim(field) < 2:
+            return field
+        field = field[(None,) * (4 - field.ndim)]
+        field = self.inner.weights @ field if field.shape[2] > 1 else field[:, :, 0]
+        return self.outer.weights @ field if field.shape[1] > 1 else field[:, 0]
+
+
+def on_nodes(field: Field) -> bool:
+    """Whether a field differs between the nodes."""
+    return max(np.shape(field)[-3:-1], default=1) > 1
+
+
+def draw_shocks(model: Equations, points: int, rng: np.random.Generator) -> dict[str, Array]:
+    """One draw of every shock for each point."""
+    own = {name: rng.standard_normal((points, model.sectors)) for name in model.shocks}
+    return own | {name: rng.standard_normal((points, 1)) for name in model.common_shocks}

@@ -1,0 +1,1 @@
+"""The model declaration, its derivatives, and the built-in models."""

@@ -1,0 +1,150 @@
+"""Products of Chebyshev polynomials on a box, continued outside it by their second-order Taylor expansion.
+
+The set of degrees is closed downwards, so the derivative of a member is a combination of members. One table of
+values then serves for a series and for all of its derivatives.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+
+
+
+Array = NDArray[Any]
+Field = Any  # an array, or a float where the value is the same everywhere
+
+
+@dataclass(frozen=True)
+class Location:
+    """Points on an axis: the coordinate t of the nearest point inside, t' and t'' there, and the way beyond it."""
+
+    t: Array
+    slope: Field
+    curvature: Field
+    beyond: Array | None
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Maps [low, high] to [-1, 1], through log(1 + warp * u) of the position u in [0, 1] unless `warp` is 0."""
+
+    low: float
+    high: float
+    warp: float = 0.0
+
+    @staticmethod
+    def over(low: float, high: float, log: bool) -> "Axis":
+        return Axis(low, high, high / low - 1 if log else 0.0)
+
+    def locate(self, x: Array) -> Location:
+        inside, beyond = x, None
+        if not (x.min() >= self.low and x.max() <= self.high):
+            inside = np.clip(x, self.low, self.high)
+            beyond = x - inside
+        width = self.high - self.low
+        if not self.warp:
+            return Location((inside - (self.low + width / 2)) * (2 / width), 2 / width, 0.0, beyond)
+        stretch = 2 / np.log1p(self.warp)
+        shifted = (inside - self.low) * (self.warp / width) + 1
+        rate = (self.warp / width) / shifted
+        slope = stretch * rate
+        return Location(np.log(shifted) * stretch - 1, slope, -slope * rate, beyond)
+
+    def at(self, t: Field) -> Field:
+        """The point with coordinate t, which may lie outside [-1, 1]."""
+        position = np.expm1((t + 1) / 2 * np.log1p(self.warp)) / self.warp if self.warp else (t + 1) / 2
+        return self.low + (self.high - self.low) * position
+
+
+class Chebyshev:
+    """The functions T_degrees[f](t), each times the row `kinds[f]` of the factors given to `table`.
+
+    Members are ordered so that lowering a degree leads to an earlier one.
+    """
+
+    def __init__(self, axes: list[Axis], degrees: Array, kinds: Array | None = None) -> None:
+        self.axes, self.degrees = axes, degrees
+        self.kinds = np.zeros(len(degrees), int) if kinds is None else kinds
+        self._members = list(zip(self.kinds.tolist(), map(tuple, degrees.tolist()), strict=True))
+        self._place = {member: place for place, member in enumerate(self._members)}
+        self._recurrence = []
+        for place, (_, powers) in enumerate(self._members):
+            axis = max(range(len(axes)), key=powers.__getitem__, default=-1)
+            order = powers[axis] if axes else 0
+            self._recurrence.append((axis, [self._lowered(place, axis, by) for by in range(1, min(order, 2) + 1)]))
+
+    def __len__(self) -> int:
+        return len(self.degrees)
+
+    def _lowered(self, place: int, axis: int, by: int) -> int:
+        kind, powers = self._members[place]
+        return self._place[kind, (*powers[:axis], powers[axis] - by, *powers[axis + 1 :])]
+
+    @cached_property
+    def derivatives(self) -> list[scipy.sparse.csr_array]:
+        """For each axis the matrix that turns the table into its derivative by t."""
+        matrices = []
+        for axis in range(len(self.axes)):
+            entries = [
+                (order * (2.0 if by < order else 1.0), place, self._lowered(place, axis, by))
+                for place, order in enumerate(self.degrees[:, axis].tolist())
+                for by in range(1, order + 1, 2)
+            ]
+            values, rows, columns = np.reshape(entries, (-1, 3)).T
+            where = (rows.astype(int), columns.astype(int))
+            matrices.append(scipy.sparse.csr_array((values, where), shape=(len(self), len(self))))
+        return matrices
+
+    def locate(self, points: list[Array]) -> list[Location]:
+        return [axis.locate(x) for axis, x in zip(self.axes, points, strict=True)]
+
+    def table(self, where: list[Location], shape: tuple[int, ...], factors: Array | None = None) -> Array:
+        """All members at the nearest points inside the box, (members, *shape)."""
+        table = np.empty((len(self), *shape))
+        doubled = [2 * location.t for location in where]
+        for row, kind, (axis, below) in zip(table, self.kinds, self._recurrence, strict=True):
+            if not below:
+                row[...] = 1.0 if factors is None else factors[kind]
+            elif len(below) == 1:
+                np.multiply(where[axis].t, table[below[0]], out=row)
+            else:
+                np.multiply(doubled[axis], table[below[0]], out=row)
+                row -= table[below[1]]
+        return table
+
+    def continue_linearly(self, where: list[Location], table: Array) -> Array:
+        """Add to a table, in place, the first-order terms of the points outside the box."""
+        flat, terms = table.reshape(len(self), -1), []
+        for location, derivative in zip(where, self.derivatives, strict=True):
+            if location.beyond is not None:
+                step = np.broadcast_to(location.beyond * location.slope, table.shape[1:]).ravel()
+                outside = np.flatnonzero(step)
+                terms.append((outside, derivative @ flat[:, outside] * step[outside]))
+        for outside, term in terms:
+            flat[:, outside] += term
+        return table
+
+
+def pairs(count: int) -> list[tuple[int, int]]:
+    """The order in which second derivatives are stored."""
+    return [(first, second) for first in range(count) for second in range(first + 1)]
+
+
+def to_inputs(where: list[Location], first: list[Array], second: list[Array]) -> tuple[list[Array], list[list[Array]]]:
+    """The gradient and Hessian by the inputs, at the points themselves, from derivatives by t inside the box."""
+    hessian: list[list[Any]] = [[None] * len(first) for _ in first]
+    for (a, b), entry in zip(pairs(len(first)), second, strict=True):
+        hessian[a][b] = hessian[b][a] = entry * (where[a].slope * where[b].slope)
+    gradient = []
+    for a, entry in enumerate(first):
+        if not isinstance(where[a].curvature, float):
+            hessian[a][a] += entry * where[a].curvature
+        gradient.append(entry * where[a].slope)
+        for b in range(len(first)):
+            if where[b].beyond is not None:
+                gradient[a] += hessian[a][b] * where[b].beyond
+    return gradient, hessian

@@ -1,0 +1,156 @@
+"""Lifted coordinates: means over the blocks j of fixed functions of each block's own inputs,
+
+    y_f = mean_j  loading_f(j) T_f(x_j).
+
+A loading is 1 where blocks are alike, and a polynomial in their traits where they differ. The first coordinate is 1.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from asvfi.surrogates.spectral.chebyshev import Array, Axis, Chebyshev, Field, pairs
+
+MOST_LOADINGS = 64
+
+
+def trait_loadings(traits: Array) -> tuple[Array, Array]:
+    """Polynomials in the traits (traits, blocks), orthonormal over the blocks, and the degrees (loadings, traits)."""
+    count, blocks = traits.shape
+    scaled = (traits - traits.mean(axis=1, keepdims=True)) / traits.std(axis=1, keepdims=True)
+    loadings, degrees = [np.ones(blocks)], [np.zeros(count, int)]
+    for degree in range(1, 9):
+        for factors in combinations_with_replacement(range(count), degree):
+            if len(loadings) == min(MOST_LOADINGS, blocks):
+                break
+            new = monomial = scaled[list(factors)].prod(axis=0)
+            known = np.array(loadings)
+            for _ in range(2):
+                new = new - known @ new @ known / blocks
+            if np.linalg.norm(new) > 1e-8 * np.linalg.norm(monomial):
+                loadings.append(new / np.sqrt(np.mean(new**2)))
+                degrees.append(np.bincount(factors, minlength=count))
+    return np.array(loadings), np.array(degrees)
+
+
+@dataclass(frozen=True)
+class Lifting:
+    """The lifted coordinates. A row of `members` is a loading's number, then a degree for each of the `axes`."""
+
+    axes: list[Axis]
+    loadings: Array
+    members: Array
+
+    @staticmethod
+    def spanning(axes: list[Axis], loadings: Array, wanted: Array) -> "tuple[Lifting, Array]":
+        """The smallest lifting that holds the wanted members and their derivatives, and their places in it."""
+        members, places = close_downwards(wanted, fixed=1)
+        return Lifting(axes, loadings, members), places
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    @cached_property
+    def polynomials(self) -> Chebyshev:
+        return Chebyshev(self.axes, self.members[:, 1:], self.members[:, 0])
+
+    @cached_property
+    def _jet_matrix(self) -> Array:
+        first = [derivative.toarray() for derivative in self.polynomials.derivatives]
+        return np.hstack(first + [first[a] @ first[b] for a, b in pairs(len(first))])
+
+    def differentiate(self, series: Array, second: bool = False) -> Array:
+        """Series (..., coordinates) to those of their derivatives by t, (..., derivatives, coordinates)."""
+        matrix = self._jet_matrix if second else self._jet_matrix[:, : len(self) * len(self.axes)]
+        return (series.reshape(-1, len(self)) @ matrix).reshape(*series.shape[:-1], -1, len(self))
+
+    def at(self, own: Array) -> "Lifted":
+        """The lifting of plain points (points, inputs of a block, blocks)."""
+        return Lifted(self, [own[:, axis, None, None] for axis in range(len(self.axes))], np.ones(1), 1)
+
+
+def close_downwards(wanted: Array, fixed: int = 0) -> tuple[Array, Array]:
+    """The rows, the zero row and all rows below them, by rising degree, and the places of the given rows.
+
+    The first `fixed` columns are labels, not degrees.
+    """
+    given = list(map(tuple, wanted.tolist()))
+    found = {(0,) * wanted.shape[1], *given}
+    waiting = list(found)
+    while waiting:
+        row = waiting.pop()
+        for axis in range(fixed, len(row)):
+            if row[axis] and (lower := (*row[:axis], row[axis] - 1, *row[axis + 1 :])) not in found:
+                found.add(lower)
+                waiting.append(lower)
+    ordered = sorted(found, key=lambda row: (sum(row[fixed:]), row))
+    place = {row: number for number, row in enumerate(ordered)}
+    return np.array(ordered, int).reshape(len(ordered), -1), np.array([place[row] for row in given], int)
+
+
+class Lifted:
+    """A lifting tabulated on a cloud of points, one array an axis, that broadcast to (points, outer, inner, blocks).
+
+    Inner nodes are averaged with `weights` within each block. Outer nodes are kept apart.
+    """
+
+    def __init__(self, lifting: Lifting, cloud: list[Array], weights: Array, outer: int) -> None:
+        self.lifting, self.weights = lifting, weights
+        self.shape = (len(cloud[0]), outer, len(weights), lifting.loadings.shape[1])
+        self.where = lifting.polynomials.locate(cloud)
+        self._table = lifting.polynomials.table(self.where, self.shape, lifting.loadings)
+        self._matrix = self._table.reshape(len(lifting), *self.shape[:2], -1).transpose(1, 2, 0, 3)
+
+    def average(self, fields: list[Field]) -> Array:
+        """The mean over blocks and inner nodes of each member times each field, (fields, points, outer, members)."""
+        weighted = np.empty((*self.shape[:2], len(fields), *self.shape[2:]))
+        for place, field in enumerate(fields):
+            np.multiply(field, self.weights[:, None] / self.shape[3], out=weighted[:, :, place])
+        sums = weighted.reshape(*weighted.shape[:3], -1) @ self._matrix.swapaxes(2, 3)
+        return sums.transpose(2, 0, 1, 3)
+
+    def average_slope(self, averages: Array, axis: int) -> Array:
+        """Turn results of `average` into the same for the members' derivatives by t."""
+        size = len(self.lifting)
+        matrix = self.lifting._jet_matrix[:, axis * size : (axis + 1) * size]
+        return (averages.reshape(-1, size) @ matrix.T).reshape(averages.shape)
+
+    def coordinates(self) -> Array:
+        """The lifted coordinates y, (points, outer, members)."""
+        fields: list[Field] = [1.0]
+        orders: list[tuple[int, ...]] = [()]
+        steps: dict[int, Array] = {}
+        for axis, location in enumerate(self.where):
+            if location.beyond is not None:
+                steps[axis] = step = location.slope * location.beyond
+                fields.append(step + location.curvature / 2 * location.beyond**2)
+                fields += [step * other * (0.5 if before == axis else 1) for before, other in steps.items()]
+                orders += [(axis,), *((axis, before) for before in steps)]
+        total = np.zeros((*self.shape[:2], len(self.lifting)))
+        for term, axes in zip(self.average(fields), orders, strict=True):
+            for axis in axes:
+                term = self.average_slope(term, axis)
+            total += term
+        return total
+
+    def sum_series(self, series: Array) -> Array:
+        """Series (rows, members) or (points, outer, rows, members) as values (points, outer, rows, inner, blocks)."""
+        return (series @ self._matrix).reshape(*self.shape[:2], -1, *self.shape[2:])
+
+    def slopes(self) -> Array:
+        """Each member's derivative, averaged over inner nodes, (points, outer, members, axes, blocks).
+
+        This uses up the table, so call it last.
+        """
+        table = self.lifting.polynomials.continue_linearly(self.where, self._table)
+        size = len(self.lifting)
+        slopes = np.empty((*self.shape[:2], size, len(self.where), self.shape[3]))
+        for axis, location in enumerate(self.where):
+            slope = location.slope if location.beyond is None else location.slope + location.curvature * location.beyond
+            weights = np.broadcast_to(slope * self.weights[:, None], self.shape)
+            mean = np.einsum("fncqd,ncqd->fncd", table, weights).reshape(size, -1)
+            mean = self.lifting.polynomials.derivatives[axis] @ mean
+            slopes[:, :, :, axis] = mean.reshape(size, *self.shape[:2], -1).transpose(1, 2, 0, 3)
+        return slopes

@@ -1,0 +1,146 @@
+"""The surrogate: a function of the lifted coordinates y, of a few features z = W y, and of shared inputs s,
+
+    f(x, s) / blocks = G(y, s) = sum_i  coefficient_i  y_{f(i)}  T_{k(i)}(z, s).
+
+It is flexible along the features, the active subspace of the lifted coordinates, and linear across them, so the
+error of an imperfect subspace is of second order. With y_0 = 1 alone in the sum it is a plain function g(z, s).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from asvfi.surrogates.spectral.chebyshev import Array, Axis, Chebyshev, Location, pairs, to_inputs
+from asvfi.surrogates.spectral.lifting import Lifting, close_downwards
+
+
+@dataclass(frozen=True)
+class Features:
+    """The features z = `directions` @ y of a lifting, and the axes of the features and then the shared inputs."""
+
+    lifting: Lifting
+    directions: Array
+    axes: list[Axis]
+
+
+class Basis:
+    """A set of terms. A row of `terms` is a lifted member, then a degree for each feature and shared input."""
+
+    def __init__(self, features: Features, terms: Array) -> None:
+        own = features.lifting
+        split = own.members.shape[1]
+        self.lifting, places = Lifting.spanning(own.axes, own.loadings, np.vstack([own.members, terms[:, :split]]))
+        self.directions = np.zeros((len(features.directions), len(self.lifting)))
+        self.directions[:, places[: len(own)]] = features.directions
+        order = np.argsort(places[len(own) :], kind="stable")
+        self.features, self.terms, self.member = features, terms[order], places[len(own) :][order]
+        degrees, self.factor = close_downwards(self.terms[:, split:])
+        self.link = Chebyshev(features.axes, degrees)
+
+    def __len__(self) -> int:
+        return len(self.terms)
+
+    @property
+    def dimension(self) -> int:
+        return len(self.directions)
+
+    def link_table(self, lifted: Array, shared: Array) -> tuple[list[Location], Array]:
+        """The factors T_k(z, s), (factors, points), at lifted (points, members) and shared (points, shared)."""
+        where = self.link.locate([*self.directions @ lifted.T, *shared.T])
+        return where, self.link.table(where, (len(lifted),))
+
+
+@dataclass(frozen=True)
+class LinkJets:
+    """G and its derivatives at some points.
+
+    `gradient` (points, members) is by y. With e = `partners` (points, features, members), the Hessian by y is
+    W'e + e'W.
+    """
+
+    value: Array
+    gradient: Array
+    partners: Array
+
+
+@dataclass(frozen=True)
+class Surrogate:
+    basis: Basis
+    coefficients: Array
+
+    @cached_property
+    def _series(self) -> Array:
+        """The polynomial that multiplies each y_f, then its derivatives by t: (derivatives, members, factors)."""
+        basis = self.basis
+        series = np.zeros((basis.member.max() + 1, len(basis.link)))
+        series[basis.member, basis.factor] = self.coefficients
+        first = [series @ derivative for derivative in basis.link.derivatives]
+        second = [first[a] @ basis.link.derivatives[b] for a, b in pairs(len(first))]
+        return np.array([series, *first, *second])
+
+    def link(self, lifted: Array, shared: Array, second: bool = True) -> LinkJets:
+        """G at lifted (points, members) and shared (points, shared). Without `second`, `partners` may be zero."""
+        basis = self.basis
+        where, table = basis.link_table(lifted, shared)
+        count, used, dimension = len(where), self._series.shape[1], basis.dimension
+        outside = [axis for axis, location in enumerate(where) if location.beyond is not None]
+        series = self._series if second or outside else self._series[: 1 + count]
+        rows = (series.reshape(-1, len(table)) @ table).reshape(len(series), used, -1)
+        weights = lifted.T[:used]
+        factor, partners = rows[0], np.zeros((len(lifted), dimension, lifted.shape[1]))
+        if second or outside:
+            slopes, hessian = to_inputs(where, list(rows[1 : 1 + count]), list(rows[1 + count :]))
+            for axis in outside:  # the mean of the slopes at the edge and at the point, times the distance
+                factor = factor + (slopes[axis] + rows[1 + axis] * where[axis].slope) / 2 * where[axis].beyond
+            if second and dimension:
+                curvature = np.einsum("abfn,fn->nab", np.array(hessian)[:dimension, :dimension], weights)
+                partners = curvature @ basis.directions / 2
+                partners[:, :, :used] += np.transpose(slopes[:dimension], (2, 0, 1))
+        else:
+            slopes = [row * location.slope for row, location in zip(rows[1:], where, strict=True)]
+        by_feature = np.einsum("afn,fn->na", np.reshape(slopes[:dimension], (dimension, *factor.shape)), weights)
+        gradient = by_feature @ basis.directions
+        gradient[:, :used] += factor.T
+        return LinkJets(np.einsum("fn,fn->n", factor, weights), gradient, partners)
+
+    def predict(self, own: Array, shared: Array) -> Array:
+        """Values (points,) at own (points, inputs of a block, blocks) and shared (points, shared)."""
+        lifted = self.basis.lifting.at(own).coordinates()[:, 0]
+        return own.shape[2] * self.link(lifted, shared, second=False).value
+
+    def gradient(self, own: Array, shared: Array) -> Array:
+        """Derivatives by the blocks' own inputs, in the shape of `own`."""
+        lifting = self.basis.lifting
+        cloud = lifting.at(own)
+        series = self.link(cloud.coordinates()[:, 0], shared, second=False).gradient
+        rows = list(cloud.sum_series(lifting.differentiate(series[:, None], second=True)).transpose(2, 0, 1, 3, 4))
+        count = len(lifting.axes)
+        return np.stack(to_inputs(cloud.where, rows[:count], rows[count:])[0], axis=1)[:, :, 0, 0]
+
+    def variables(self) -> dict[str, tuple[tuple[str, ...], Array]]:
+        """Everything that defines the surrogate, as named arrays with named dimensions."""
+        features = self.basis.features
+
+        def ends(axes: list[Axis]) -> Array:
+            return np.reshape([(axis.low, axis.high, axis.warp) for axis in axes], (-1, 3))
+
+        return {
+            "state_axes": (("own_state", "low_high_warp"), ends(features.lifting.axes)),
+            "loadings": (("loading", "sector"), features.lifting.loadings),
+            "members": (("member", "member_index"), features.lifting.members),
+            "directions": (("direction", "member"), features.directions),
+            "link_axes": (("link_axis", "low_high_warp"), ends(features.axes)),
+            "terms": (("term", "term_index"), self.basis.terms),
+            "coefficients": (("term",), self.coefficients),
+        }
+
+    @staticmethod
+    def from_variables(stored: Any) -> "Surrogate":
+        def axes(name: str) -> list[Axis]:
+            return [Axis(*row) for row in stored[name].values.tolist()]
+
+        lifting = Lifting(axes("state_axes"), stored["loadings"].values, stored["members"].values)
+        features = Features(lifting, stored["directions"].values, axes("link_axes"))
+        return Surrogate(Basis(features, stored["terms"].values), stored["coefficients"].values)
