@@ -9,6 +9,15 @@ from typing import Any
 _EXPORTS = {
     "load": "asvfi.api",
     "solve": "asvfi.api",
+    "ActiveSubspace": "asvfi.surrogates.active_subspace",
+    "ASGP": "asvfi.surrogates.asgp",
+    "GaussianProcess": "asvfi.surrogates.asgp",
+    "ProjectedChaos": "asvfi.surrogates.chaos",
+    "MultiElementChaos": "asvfi.surrogates.multi_element",
+    "AdaptiveChaos": "asvfi.surrogates.adaptive",
+    "AdaptiveMultiElementChaos": "asvfi.surrogates.adaptive",
+    "ToleranceError": "asvfi.surrogates.adaptive",
+    "load_surrogate": "asvfi.surrogates.stored",
     "InputError": "asvfi.errors",
 }
 __all__ = list(_EXPORTS)

@@ -1,0 +1,99 @@
+"""Gaussian process regression on an active subspace (ASGP), and on all inputs.
+
+Both are f(x) = g(A (x - centre)) with g a Gaussian process, trained on values and, where given, on gradients.
+A first scales each input to [-1, 1] over the samples, so results do not depend on the inputs' units. The ASGP
+then projects on the active directions.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from asvfi.surrogates import checks, subspace
+from asvfi.surrogates.checks import Samples
+from asvfi.surrogates.posterior import Posterior, condition
+from asvfi.surrogates.projection import Ridge, fit_ridge
+from asvfi.surrogates.stored import Surrogate, read_part
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@dataclass(frozen=True)
+class InputMap:
+    """z = (x - centre) matrix'."""
+
+    centre: np.ndarray
+    matrix: np.ndarray
+
+    DIMS: ClassVar = {"centre": ("input",), "matrix": ("direction", "input")}
+
+
+class GaussianProcess(Surrogate):
+    """A Gaussian process on all inputs, with one length scale for each. It chooses its own hyperparameters.
+
+    After `fit`: `leave_one_out_` (distinct samples,), each value less its prediction from the other samples,
+    and `validation_error_`, their root mean square.
+    """
+
+    def _ridge(self, scaled: Samples) -> Ridge[Posterior]:
+        return Ridge(np.eye(scaled.points.shape[1]), condition(scaled))
+
+    def fit(self, X: ArrayLike, y: ArrayLike, gradients: ArrayLike | None = None) -> Self:
+        """Train on `X` (samples, inputs), `y` (samples,) and, if given, `gradients` (samples, inputs)."""
+        points, values, slopes = checks.samples(X, y, gradients)
+        low, high = points.min(axis=0), points.max(axis=0)
+        centre, radius = (low + high) / 2, np.where(high > low, (high - low) / 2, 1.0)
+        scaled = Samples((points - centre) / radius, values, None if slopes is None else slopes * radius)
+        directions, posterior = self._ridge(scaled)
+        self._adopt(InputMap(centre, directions / radius), posterior)
+        return self
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """The coordinates (samples, dimension) in which the process lives."""
+        check_is_fitted(self, "posterior_")
+        return (checks.matrix("X", X, self.n_features_in_) - self.input_map_.centre) @ self.input_map_.matrix.T
+
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """The mean (samples,) at `X` (samples, inputs), and its standard deviation if asked for.
+
+        The mean plus or minus 1.96 standard deviations is a 95% band for the function's value.
+        """
+        coordinates = self.transform(X)
+        mean, deviation = self.posterior_.predict(coordinates, return_std)
+        return (mean, deviation) if return_std else mean
+
+    def _adopt(self, input_map: InputMap, posterior: Posterior) -> None:
+        self.input_map_, self.posterior_ = input_map, posterior
+        self.n_components_, self.n_features_in_ = input_map.matrix.shape
+        self.leave_one_out_, self.validation_error_ = posterior.leave_one_out, posterior.error
+
+    def _parts(self) -> dict[str, Any]:
+        return {"map": self.input_map_, "process": self.posterior_}
+
+    def _restore(self, dataset: "xr.Dataset") -> None:
+        self._adopt(read_part(InputMap, dataset, "map"), read_part(Posterior, dataset, "process"))
+
+
+class ASGP(GaussianProcess):
+    """A Gaussian process on the active subspace. Without gradients, the directions are fitted to the values.
+
+    `n_components` is "validation", "gap", "singular_values", a share of the eigenvalues or a number of directions.
+    After `fit`, also `n_components_` and `components_`.
+    """
+
+    def __init__(self, n_components: int | float | str = "validation") -> None:
+        self.n_components = n_components
+
+    def _ridge(self, scaled: Samples) -> Ridge[Posterior]:
+        return fit_ridge(
+            scaled, self.n_components, lambda data, rows, optimism: condition(data.project(rows), optimism)
+        )
+
+    @property
+    def components_(self) -> np.ndarray:
+        """Orthonormal rows (n_components_, inputs) that span the active directions, in the units of X."""
+        return subspace.oriented(np.linalg.qr(self.input_map_.matrix.T)[0].T)

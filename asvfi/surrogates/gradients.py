@@ -1,0 +1,67 @@
+"""Gradients for those who have none: finite differences of a function, and linear fits to a table of runs."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from asvfi.errors import InputError
+
+STEPS = {"forward": 1e-7, "central": 1e-5}
+"""Default steps, as shares of an input's scale: near the best for a function that is exact to rounding."""
+
+LOCAL_FITS = 300
+"""More local fits than this hardly change the subspace."""
+
+
+def runs_per_sample(scheme: str, inputs: int) -> int:
+    """The function runs that one sample costs. A scheme that is no finite difference adds none."""
+    return 1 + inputs * {"forward": 1, "central": 2}.get(scheme, 0)
+
+
+def difference_offsets(points: np.ndarray, steps: np.ndarray, bounds: np.ndarray, scheme: str) -> np.ndarray:
+    """Offsets (samples, runs, inputs) to try along each input: one run for "forward", two for "central".
+
+    `steps` is (samples, inputs) and `bounds` (2, inputs). Near a bound the differences turn one-sided,
+    at the same order of accuracy, so that no run leaves the support.
+    """
+    fits_above, fits_below = points + steps < bounds[1], points - steps > bounds[0]
+    first = np.where(fits_above, steps, -steps)
+    offsets = [first] if scheme == "forward" else [first, np.where(fits_above & fits_below, -first, 2 * first)]
+    # Adding and subtracting gives the offsets that floating point will really take.
+    return (points[:, None] + np.stack(offsets, axis=1)) - points[:, None]
+
+
+def difference_points(point: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """The points (runs * inputs, inputs) that one sample's `offsets` (runs, inputs) lead to."""
+    return (point + offsets[:, :, None] * np.eye(len(point))).reshape(-1, len(point))
+
+
+def difference_quotients(value: np.ndarray, shifted: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """The gradient (outputs, inputs) from `value` (outputs,) and the values `shifted` at `difference_points`."""
+    slopes = (shifted - value).T.reshape(len(value), *offsets.shape) / offsets
+    if len(offsets) == 1:
+        return slopes[:, 0]
+    return (slopes[:, 0] * offsets[1] - slopes[:, 1] * offsets[0]) / (offsets[1] - offsets[0])
+
+
+def global_linear(points: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The slope (1, inputs) of the least-squares plane through `points` (samples, inputs) and `values` (samples,)."""
+    _require_samples(points)
+    return np.linalg.lstsq(points - points.mean(axis=0), values - values.mean())[0][None]
+
+
+def local_linear(points: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Slopes (fits, inputs) of least-squares planes through the nearest neighbours of up to `LOCAL_FITS` samples."""
+    _require_samples(points)
+    count, inputs = points.shape
+    centres = points[np.random.default_rng(0).permutation(count)[:LOCAL_FITS]]
+    neighbours = KDTree(points).query(centres, k=min(count, 3 * (inputs + 1)))[1]
+    return np.concatenate([global_linear(points[rows], values[rows]) for rows in neighbours])
+
+
+def _require_samples(points: np.ndarray) -> None:
+    count, inputs = points.shape
+    if count < inputs + 2:
+        raise InputError(
+            f"estimating gradients from values needs at least {inputs + 2} distinct samples for {inputs} inputs, "
+            f"but got {count}. Add samples or supply gradients."
+        )

@@ -1,0 +1,232 @@
+"""A Gaussian process conditioned on values and slopes, with leave-one-out errors and a calibrated band.
+
+Up to `EXACT` observations the posterior is exact. Beyond, pivoted Cholesky picks at most `BASIS` inducing
+observations U with K_UU = L L', and the features L^-1 k(U, .) enter a ridge regression whose cost is linear in
+the samples. What the features miss of an observation's prior variance counts as its noise (FITC). Either way
+
+    mean(z) = level + k(z, U) weights,    variance(z) = signal (1 + noise - |A k|^2 + |B k|^2).
+
+Leaving out a sample removes its value and its slopes together. The band is the GP's own standard deviation
+times the one factor that makes it cover those leave-one-out errors.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from scipy.linalg import blas, cho_solve, cholesky, lapack, solve_triangular
+
+from asvfi.surrogates.checks import Samples, spread
+from asvfi.surrogates.kernel import Observations, covariance
+from asvfi.surrogates.likelihood import Hyperparameters, maximise
+
+EXACT = 300
+BASIS = 1200
+CHUNK = 2**17
+"""Entries of a covariance block that is worked on at once; it stays in cache."""
+COVERAGE = 0.97
+"""The share of leave-one-out errors inside the 95% band. The excess allows for hyperparameters fitted to them."""
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """A fitted process over `dimension` coordinates, in the units of the output."""
+
+    points: np.ndarray
+    axes: np.ndarray
+    lengths: np.ndarray
+    weights: np.ndarray
+    explained: np.ndarray
+    uncertain: np.ndarray
+    level: float
+    signal: float
+    noise: float
+    leave_one_out: np.ndarray
+
+    DIMS: ClassVar = {
+        "points": ("basis", "direction"),
+        "axes": ("basis",),
+        "lengths": ("direction",),
+        "weights": ("basis",),
+        "explained": ("feature", "basis"),
+        "uncertain": ("uncertain_feature", "basis"),
+        "leave_one_out": ("sample",),
+    }
+
+    @property
+    def error(self) -> float:
+        """The root mean square leave-one-out error."""
+        return float(np.sqrt(np.mean(self.leave_one_out**2)))
+
+    def predict(self, points: np.ndarray, with_deviation: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The mean (n,) at `points` (n, dimension), and its standard deviation (n,) or else zeros."""
+        basis = Observations(self.points, self.axes)
+        mean, variance = np.empty(len(points)), np.zeros(len(points))
+        for rows in _chunks(len(points), max(256, CHUNK // len(self.axes))):
+            cross = covariance(Observations.of_values(points[rows]), basis, self.lengths)
+            mean[rows] = self.level + cross @ self.weights
+            if with_deviation:
+                explained = blas.dtrmm(1.0, self.explained, cross.T, lower=True)
+                latent = np.maximum(1 - _squares(explained.T), 0) + _squares(cross @ self.uncertain.T)
+                variance[rows] = self.signal * (latent + self.noise)
+        return mean, np.sqrt(variance)
+
+
+class _Solution(NamedTuple):
+    """A posterior for standardised data; `errors` and `variances` (samples,) are those of leaving a sample out."""
+
+    basis: Observations
+    weights: np.ndarray
+    explained: np.ndarray
+    uncertain: np.ndarray
+    level: float
+    errors: np.ndarray
+    variances: np.ndarray
+
+
+def condition(samples: Samples, optimism: float = 1.0) -> Posterior:
+    """Fit a process to `samples`, whose points are centred and of a size near one.
+
+    `optimism` multiplies the leave-one-out errors, where the coordinates were themselves fitted to the values.
+    """
+    points, values, gradients = samples
+    count, dimension = points.shape
+    centre, scale = float(values.mean()), spread(values)
+    if scale == 0:
+        none = np.zeros((1, 1))
+        origin = Observations.of_values(points[:1])
+        return Posterior(*origin, np.ones(dimension), none[0], none, none[:0], centre, 0.0, 0.0, np.zeros(count))
+
+    spans = np.maximum(points.std(axis=0), 1e-6)
+    table = (values[:, None] - centre) / scale
+    guess = 1.5 * np.sqrt(dimension) * spans
+    if gradients is not None:
+        table = np.hstack([table, gradients / scale])
+        guess = np.minimum(1.5 / (np.sqrt(np.mean(table[:, 1:] ** 2, axis=0)) + 1e-300), 300 * spans)
+    width, data = table.shape[1], table.ravel()
+    observations = Observations(np.repeat(points, width, axis=0), np.tile(np.arange(-1, width - 1), count))
+
+    pilot = _subset(count, width, min(48 * dimension, 140 + 10 * dimension, 300))
+    parameters = maximise(observations.take(pilot), data[pilot], guess, spans)
+    solution = _solve(observations, data, parameters, width)
+
+    errors = optimism * scale * solution.errors
+    scores = np.sort(np.abs(errors) / np.sqrt(solution.variances))
+    place = COVERAGE * (count + 1)
+    # With too few samples for the quantile to be among them, the largest score is stretched.
+    quantile = scores[int(place)] if place < count else scores[-1] * (1 + 8 / count)
+    noise = float(parameters.noise(observations)[0])
+    return Posterior(
+        *solution.basis,
+        parameters.lengths,
+        scale * solution.weights,
+        solution.explained,
+        solution.uncertain,
+        centre + scale * solution.level,
+        float(quantile / 1.96) ** 2,
+        noise,
+        errors,
+    )
+
+
+def _subset(count: int, width: int, size: int) -> np.ndarray:
+    """At most `size` of `count` * `width` observations: random samples' values, and their slopes with the rest."""
+    if count * width <= size:
+        return np.arange(count * width)
+    rng = np.random.default_rng(0)
+    values = width * rng.permutation(count)[: size if width == 1 else size // 2]
+    slopes = (values[:, None] + np.arange(1, width)).ravel()
+    return np.concatenate([values, rng.permutation(slopes)[: size - len(values)]])
+
+
+def _solve(observations: Observations, data: np.ndarray, parameters: Hyperparameters, width: int) -> _Solution:
+    if len(data) <= EXACT:
+        return _exact(observations, data, parameters, width)
+    for size in (EXACT, BASIS):
+        candidates = observations.take(_subset(len(data) // width, width, size))
+        deviation = np.sqrt(candidates.prior_variance(parameters.lengths))
+        correlation = covariance(candidates, candidates, parameters.lengths) / np.outer(deviation, deviation)
+        tolerance = max(1e-14, 1e-4 * min(parameters.value_noise, 1.0))
+        factor, order, rank, _ = lapack.dpstrf(correlation.T, tol=tolerance, lower=True, overwrite_a=True)
+        if rank < EXACT / 3:
+            break
+        if len(data) <= BASIS and rank > 0.9 * EXACT:
+            break
+    if rank > 0.9 * len(deviation) and len(data) <= 1.5 * BASIS:
+        return _exact(observations, data, parameters, width)
+    chosen = order[:rank] - 1
+    root = np.tril(factor[:rank, :rank]) * deviation[chosen, None]
+    return _sparse(observations, data, parameters, width, candidates.take(chosen), root)
+
+
+def _exact(observations: Observations, data: np.ndarray, parameters: Hyperparameters, width: int) -> _Solution:
+    noisy = covariance(observations, observations, parameters.lengths)
+    noisy.flat[:: len(data) + 1] += parameters.noise(observations)
+    root = cholesky(noisy.T, lower=True, overwrite_a=True, check_finite=False)
+    is_value = observations.axes < 0
+    solved, unit = cho_solve((root, True), np.column_stack([data, is_value]), check_finite=False).T
+    level = solved @ is_value / (unit @ is_value)
+    weights = solved - level * unit
+    inverse_root = lapack.dtrtri(root, lower=True)[0]
+    blocks = inverse_root.T.reshape(-1, width, len(data))
+    errors, variances = _left_out(blocks @ blocks.transpose(0, 2, 1), weights.reshape(-1, width))
+    return _Solution(observations, weights, inverse_root, np.empty((0, len(data))), level, errors, variances)
+
+
+def _sparse(
+    observations: Observations,
+    data: np.ndarray,
+    parameters: Hyperparameters,
+    width: int,
+    basis: Observations,
+    root: np.ndarray,
+) -> _Solution:
+    rank, lengths = len(root), parameters.lengths
+    noise = parameters.noise(observations)
+    chunks = _chunks(len(data), width * max(1, 16 * CHUNK // (rank * width)))
+    root = np.asfortranarray(root)
+
+    def whitened(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        """Features (n, rank) divided by their noise's standard deviation (n,), and that."""
+        part = observations.take(rows)
+        features = solve_triangular(root, covariance(part, basis, lengths).T, lower=True, check_finite=False).T
+        deviation = np.sqrt(noise[rows] + np.maximum(part.prior_variance(lengths) - _squares(features), 0))
+        return features / deviation[:, None], deviation
+
+    # The level is the data's mean: with this many samples the features make up for the rest.
+    precision, moment = np.eye(rank), np.zeros(rank)
+    for rows in reversed(chunks):
+        features, deviation = whitened(rows)
+        precision += features.T @ features
+        moment += (data[rows] / deviation) @ features
+    precision.flat[:: rank + 1] *= 1 + 1e-14
+    inner = cholesky(precision, lower=True, check_finite=False)
+    coefficients = cho_solve((inner, True), moment, check_finite=False)
+
+    errors, variances = [], []
+    for rows in chunks:
+        if rows.start:  # the first chunk's features are still at hand
+            features, deviation = whitened(rows)
+        blocks = solve_triangular(inner, features.T, lower=True, check_finite=False).T.reshape(-1, width, rank)
+        residuals = (data[rows] / deviation - features @ coefficients).reshape(-1, width)
+        error, variance = _left_out((1 + 1e-10) * np.eye(width) - blocks @ blocks.transpose(0, 2, 1), residuals)
+        errors.append(error * deviation[::width])
+        variances.append(variance * deviation[::width] ** 2)
+    explained = lapack.dtrtri(root, lower=True)[0]
+    uncertain = solve_triangular(inner, explained, lower=True, check_finite=False)
+    weights = solve_triangular(root, coefficients, lower=True, trans="T", check_finite=False)
+    return _Solution(basis, weights, explained, uncertain, 0.0, np.concatenate(errors), np.concatenate(variances))
+
+
+def _left_out(precisions: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Errors and variances of values, from the samples' blocks (samples, width, width) of K^-1 and K^-1 data."""
+    first = np.linalg.solve(precisions, np.eye(weights.shape[1], 1))[:, :, 0]
+    return np.einsum("ij,ij->i", first, weights), np.abs(first[:, 0])
+
+
+def _squares(rows: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", rows, rows)
+
+
+def _chunks(count: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, count, size)]

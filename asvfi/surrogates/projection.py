@@ -1,0 +1,164 @@
+"""Choosing the directions W for a surrogate f(x) = g(W x), whatever g is.
+
+With gradients, the candidates are the leading eigenvectors. Without, linear fits give a first guess, and
+Gauss-Newton steps on a polynomial g then turn the directions until they fit the values (ridge approximation).
+Validation tries a few dimensions and keeps the smallest whose leave-one-out error no larger one clearly beats.
+"""
+
+from collections.abc import Callable
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from asvfi.errors import InputError
+from asvfi.surrogates import polynomials, subspace
+from asvfi.surrogates.checks import Samples, dimension_rule, spread
+from asvfi.surrogates.gradients import global_linear, local_linear
+
+LADDER = (1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20)
+"""The dimensions that validation may try, besides no reduction at all."""
+
+CLEARLY = 0.9
+"""A larger dimension must bring the error below this share of a smaller one's."""
+
+TURNED = 4
+"""The most directions that are fitted to values alone."""
+
+
+class Link(Protocol):
+    @property
+    def error(self) -> float: ...
+
+
+L = TypeVar("L", bound=Link)
+
+
+class Ridge(NamedTuple, Generic[L]):
+    directions: np.ndarray
+    """(dimension, inputs), orthonormal rows"""
+    link: L
+
+
+def fit_ridge(samples: Samples, rule: int | float | str, fit: Callable[[Samples, np.ndarray, float], L]) -> Ridge[L]:
+    """The directions that `rule` picks, and the link that `fit(samples, directions, optimism)` gives for them.
+
+    `optimism` is the factor by which leave-one-out errors understate, when the directions saw the same values.
+    """
+    count, inputs = samples.points.shape
+    dimension_rule(rule, inputs)
+    if inputs == 1 or spread(samples.values) == 0:
+        return Ridge(np.eye(1, inputs), fit(samples, np.eye(1, inputs), 1.0))
+    eigenvalues, components = subspace.decompose(_slopes(samples))
+
+    def candidate(dimension: int, rotated: bool = True) -> Ridge[L]:
+        directions, optimism = components[:dimension] if rotated else np.eye(inputs), 1.0
+        if samples.gradients is None and dimension < inputs:
+            directions = _turned(samples, directions)
+            optimism = count / max(count - dimension * (inputs - dimension), 1)
+        return Ridge(directions, fit(samples, directions, optimism))
+
+    if rule != "validation":
+        dimension = subspace.rule_dimension(rule, eigenvalues)
+        if len(components) < dimension < inputs:
+            raise InputError(f"{count} samples give at most {len(components)} directions, but {dimension} were asked")
+        return candidate(dimension, rotated=dimension < inputs)
+    if samples.gradients is None:
+        return _validate_on_values(candidate, samples)
+    # By Poincare's inequality, dropping directions costs at most about the slope along them times their spread.
+    dropped = eigenvalues * np.var(samples.points @ components.T, axis=0)
+    return _validate_on_gradients(candidate, eigenvalues, np.sqrt(np.cumsum(dropped[::-1])[::-1]), inputs)
+
+
+def _validate_on_gradients(
+    candidate: Callable[[int, bool], Ridge[L]], eigenvalues: np.ndarray, loss: np.ndarray, inputs: int
+) -> Ridge[L]:
+    """Walk up and then down the ladder from the spectral gap. `loss[d]` bounds the error of keeping d directions."""
+    rank = subspace.rank(eigenvalues)
+    ladder = sorted({min(step, rank) for step in LADDER})
+    gap = subspace.gap_dimension(eigenvalues)
+    start = max(step for step in ladder if step <= gap)
+    best = candidate(start, True)
+    misses = 0
+    for dimension in ladder[ladder.index(start) + 1 :]:
+        if misses == 2 or loss[len(best.directions)] < 0.2 * best.link.error:
+            break
+        larger = candidate(dimension, True)
+        best, misses = (larger, 0) if larger.link.error < CLEARLY * best.link.error else (best, misses + 1)
+    if len(best.directions) == inputs or (misses < 2 and ladder[-1] < rank == inputs == gap):
+        # The inputs' own axes often suit a function better than the eigenvectors do.
+        best = min(candidate(inputs, False), best, key=lambda ridge: ridge.link.error)
+    least = best.link.error
+    for dimension in reversed(ladder[: ladder.index(start)]):
+        if loss[dimension] > 10 * least:
+            break
+        smaller = candidate(dimension, True)
+        if CLEARLY * smaller.link.error <= least:
+            best, least = smaller, min(least, smaller.link.error)
+    return best
+
+
+def _validate_on_values(candidate: Callable[[int, bool], Ridge[L]], samples: Samples) -> Ridge[L]:
+    count, inputs = samples.points.shape
+    exact = 1e-7 * spread(samples.values)
+    best = candidate(1, True)
+    for dimension in range(2, min(TURNED + 1, inputs)):
+        if best.link.error < exact or dimension * inputs > count / 2:
+            break
+        larger = candidate(dimension, True)
+        if larger.link.error < CLEARLY * best.link.error:
+            best = larger
+        elif dimension > len(best.directions) + 1:
+            break
+    if best.link.error > exact:
+        whole = candidate(inputs, False)
+        best = whole if whole.link.error < CLEARLY * best.link.error else best
+    return best
+
+
+def _slopes(samples: Samples) -> np.ndarray:
+    points, values, gradients = samples
+    if gradients is not None:
+        return gradients
+    local = local_linear(points, values)
+    return np.vstack([local, np.sqrt(len(local)) * global_linear(points, values)])
+
+
+def _turned(samples: Samples, directions: np.ndarray) -> np.ndarray:
+    """`directions` (dimension, inputs), turned so that a polynomial in them best fits the values."""
+    points, values, _ = samples.take(np.random.default_rng(0).permutation(len(samples.values))[:2000])
+    dimension, inputs = directions.shape
+    room = min((len(values) - dimension * inputs) / 3, 200)
+    orders = [order for order in range(2, 13) if polynomials.term_count(dimension, order) <= room]
+    if dimension > TURNED or not orders:
+        return directions
+    values = (values - values.mean()) / (spread(values) or 1.0)
+    for order in sorted({min(3, orders[-1]), min(6, orders[-1]), orders[-1]}):
+        directions = _gauss_newton(points, values, directions, polynomials.total_degree(dimension, order))
+    return subspace.oriented(directions)
+
+
+def _gauss_newton(points: np.ndarray, values: np.ndarray, directions: np.ndarray, exponents: np.ndarray) -> np.ndarray:
+    """Variable projection: the polynomial is solved for exactly, and steps are taken in the directions alone."""
+
+    def linearise(trial: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        z = points @ trial.T
+        coefficients = polynomials.recurrence(z, int(exponents.max()))
+        q, r = np.linalg.qr(polynomials.basis(z, coefficients, exponents).T)
+        slopes = np.linalg.lstsq(r, values @ q)[0] @ polynomials.basis_slopes(z, coefficients, exponents)
+        return values - q @ (values @ q), slopes.T, q
+
+    residual, slopes, q = linearise(directions)
+    for _ in range(12):
+        across = points - points @ directions.T @ directions
+        jacobian = (slopes[:, :, None] * across[:, None, :]).reshape(len(values), -1)
+        step = np.linalg.lstsq(jacobian - q @ (q.T @ jacobian), residual, rcond=1e-9)[0].reshape(directions.shape)
+        before = residual @ residual
+        for length in (1.0, 0.3, 0.1):
+            trial = np.linalg.qr((directions + length * step).T)[0].T
+            linearised = linearise(trial)
+            if linearised[0] @ linearised[0] < before:
+                directions, (residual, slopes, q) = trial, linearised
+                break
+        if residual @ residual > 0.98 * before:
+            break
+    return subspace.decompose(slopes)[1] @ directions

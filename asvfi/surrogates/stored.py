@@ -1,0 +1,94 @@
+"""Fitted surrogates as xarray datasets: plain arrays and JSON, with nothing that is ever evaluated.
+
+A fitted surrogate is its constructor's arguments and a few frozen dataclasses of arrays, its parts. A part's
+`DIMS` names the axes of its fields, and its name prefixes its variables and dimensions in the dataset.
+"""
+
+import json
+from dataclasses import fields
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from asvfi.errors import InputError
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+P = TypeVar("P")
+
+_MODULES = {
+    "ASGP": "asgp",
+    "GaussianProcess": "asgp",
+    "ProjectedChaos": "chaos",
+    "MultiElementChaos": "multi_element",
+    "AdaptiveChaos": "adaptive",
+    "AdaptiveMultiElementChaos": "adaptive",
+}
+
+
+class Surrogate(RegressorMixin, BaseEstimator):
+    """A regressor that can be stored."""
+
+    def _parts(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _restore(self, dataset: "xr.Dataset") -> None:
+        raise NotImplementedError
+
+    def _arguments(self) -> dict[str, Any]:
+        """The constructor's arguments, in a form that JSON can hold."""
+        return self.get_params(deep=False)
+
+    @classmethod
+    def _from_arguments(cls, arguments: dict[str, Any]) -> Self:
+        return cls(**arguments)
+
+    def to_dataset(self) -> "xr.Dataset":
+        """The fitted surrogate as a dataset that `from_dataset` reads."""
+        import xarray as xr
+
+        check_is_fitted(self)
+        variables = {
+            f"{name}_{field.name}": ([f"{name}_{d}" for d in part.DIMS.get(field.name, ())], getattr(part, field.name))
+            for name, part in self._parts().items()
+            for field in fields(part)
+        }
+        kind = next(base.__name__ for base in type(self).__mro__ if base.__name__ in _MODULES)
+        arguments = json.dumps(self._arguments(), default=lambda number: number.item())
+        return xr.Dataset(variables, attrs={"surrogate": kind, "arguments": arguments})
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted surrogate to a NetCDF file, which `asvfi.load_surrogate` reads."""
+        from asvfi import storage
+
+        storage.write(self.to_dataset(), Path(path))
+
+
+def read_part(kind: type[P], dataset: "xr.Dataset", name: str) -> P:
+    """The dataclass that was stored under `name`."""
+    arrays = {field.name: dataset[f"{name}_{field.name}"].to_numpy() for field in fields(kind)}  # type: ignore[arg-type]
+    return kind(**{key: array if np.ndim(array) else array.item() for key, array in arrays.items()})
+
+
+def from_dataset(dataset: "xr.Dataset") -> Any:
+    """The surrogate that `to_dataset` stored."""
+    kind = dataset.attrs.get("surrogate")
+    if kind not in _MODULES:
+        raise InputError("this dataset holds no fitted surrogate")
+    estimator = getattr(import_module(f"asvfi.surrogates.{_MODULES[kind]}"), kind)
+    surrogate = estimator._from_arguments(json.loads(dataset.attrs["arguments"]))
+    surrogate._restore(dataset)
+    return surrogate
+
+
+def load_surrogate(path: str | PathLike[str]) -> Any:
+    """The surrogate that `save` or a study wrote to `path`."""
+    from asvfi import storage
+
+    return from_dataset(storage.read(Path(path)))
