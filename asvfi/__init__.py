@@ -9,6 +9,10 @@ from typing import Any
 _EXPORTS = {
     "load": "asvfi.api",
     "solve": "asvfi.api",
+    "Model": "asvfi.models.declaration",
+    "State": "asvfi.models.declaration",
+    "Control": "asvfi.models.declaration",
+    "box_cox": "asvfi.models.declaration",
     "ActiveSubspace": "asvfi.surrogates.active_subspace",
     "ASGP": "asvfi.surrogates.asgp",
     "GaussianProcess": "asvfi.surrogates.asgp",

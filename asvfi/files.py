@@ -37,6 +37,12 @@ def digest(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:20]
 
 
+def array_digest(array: Any) -> str:
+    """A short hash of a NumPy array's shape and values."""
+    values = array.astype(str) if array.dtype == object else array
+    return digest(values.shape, values.dtype.str, hashlib.sha256(values.tobytes()).hexdigest())
+
+
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:20]
@@ -47,3 +53,9 @@ def source_digest(*parts: str) -> str:
     roots = [Path(__file__).parent / part for part in parts]
     files = [file for root in roots for file in (sorted(root.rglob("*")) if root.is_dir() else [root])]
     return digest([file_digest(file) for file in files if file.is_file() and "__pycache__" not in file.parts])
+
+
+def shipped(name: str) -> Path:
+    """A file of the workflow: inside the package when installed from a wheel, beside it in a checkout."""
+    package = Path(__file__).parent
+    return (package / "shipped" if (package / "shipped").is_dir() else package.parent) / name

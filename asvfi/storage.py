@@ -8,6 +8,7 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+import netCDF4
 import xarray as xr
 
 from asvfi.errors import InputError
@@ -54,6 +55,22 @@ def read(path: str | os.PathLike[str]) -> xr.Dataset:
     if missing := set(json.loads(dataset.attrs["contents"])) - set(dataset.variables):
         raise DamagedFileError(f"{path} is incomplete: it lacks {', '.join(sorted(missing))}")
     return dataset
+
+
+def is_whole(path: Path) -> bool:
+    """Whether `path` is complete and of this format, judged quickly from its header.
+
+    A dataset may name, in its attribute `companion`, a file beside it without which it is not complete.
+    """
+    try:
+        with netCDF4.Dataset(path) as file:
+            return (
+                getattr(file, "format_version", None) == FORMAT_VERSION
+                and set(json.loads(file.contents)) <= set(file.variables)
+                and ("companion" not in file.ncattrs() or is_whole(path.with_name(file.companion)))
+            )
+    except OSError:
+        return False
 
 
 class Restart:

@@ -1,0 +1,28 @@
+PYTHON ?= python3
+CONFIG ?= config/growth.yaml
+CORES ?= all
+BIN := .venv/bin
+
+.PHONY: install run test lint pins
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml pins.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("asvfi needs Python 3.11+: make PYTHON=python3.11")'
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint pins.txt --editable '.[test]'
+	touch $@
+
+run: install
+	$(BIN)/asvfi run "$(CONFIG)" --cores $(CORES)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+
+test: lint
+	$(BIN)/python -m pytest
+
+# Brings pins.txt in line with pyproject.toml, keeping the versions that still fit. Needs uv.
+pins:
+	uv pip compile --quiet --all-extras --no-header --no-annotate --python-version 3.11 --output-file pins.txt pyproject.toml

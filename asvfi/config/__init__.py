@@ -1,0 +1,1 @@
+"""The config file: its keys, their defaults, and how it is read."""

@@ -1,0 +1,59 @@
+"""Kinds of value that several sections of the config share."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
+
+T = TypeVar("T")
+
+
+def _name(value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        raise ValueError("a name must be text, so put it in quotes")
+    if not re.fullmatch(r"\w[\w .+-]{0,79}(?<![ .])", str(value)):
+        raise ValueError(
+            "a name starts with a letter or digit, and holds up to 80 letters, digits, spaces and the signs . + - _"
+        )
+    return str(value)
+
+
+def _listed(value: Any) -> list[Any]:
+    values = list(value) if isinstance(value, list | tuple) else [value]
+    if any(isinstance(item, bool) for item in values):
+        raise ValueError("true and false are not values for this key")
+    return values
+
+
+def _distinct(values: list[T]) -> list[T]:
+    if len(set(values)) < len(values):
+        raise ValueError("a value is listed twice")
+    return values
+
+
+def locate(path: str | Path, info: ValidationInfo) -> Path:
+    """The absolute path of a file that the config names: beside the config file, or else in the working folder."""
+    folders = dict.fromkeys([*(info.context or {}).get("folders", []), Path.cwd()])
+    for folder in folders:
+        if (found := folder / Path(path).expanduser()).is_file():
+            return found.resolve()
+    raise ValueError(f"there is no file {path} in {' or '.join(map(str, folders))}")
+
+
+def _function(reference: str, info: ValidationInfo) -> str:
+    file, colon, name = reference.rpartition(":")
+    return f"{locate(file, info)}:{name}" if colon else reference
+
+
+Name = Annotated[str, BeforeValidator(_name)]
+"""Text that is safe as a folder's name."""
+
+OneOrMore = Annotated[list[T], Field(min_length=1), BeforeValidator(_listed), AfterValidator(_distinct)]
+"""One value, or a list of distinct ones."""
+
+InputFile = Annotated[Path, AfterValidator(locate)]
+"""An existing file, made absolute."""
+
+Reference = Annotated[str, AfterValidator(_function)]
+"""A built-in name, or `file.py:name` with the file made absolute."""

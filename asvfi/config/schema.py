@@ -1,0 +1,151 @@
+"""The keys of a config file, and the cases that they expand to."""
+
+import math
+import shlex
+from contextlib import suppress
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import psutil
+from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+
+from asvfi.config.fields import InputFile, Name, OneOrMore, Reference
+from asvfi.dynamic.settings import (
+    AccuracySettings,
+    Case,
+    Distribution,
+    Method,
+    ParameterValue,
+    Settings,
+    SimulationSettings,
+    SolverSettings,
+)
+
+MAX_CASES = 2000
+
+
+def _number(value: Any) -> Any:
+    """Read "1" as a number: left as text, it would count as `true`."""
+    with suppress(ValueError):
+        return float(value) if isinstance(value, str) else value
+    return value
+
+
+Parameters = dict[str, Annotated[ParameterValue, BeforeValidator(_number)]]
+SlurmName = Annotated[str, Field(pattern=r"^\w[\w.,@-]*$", coerce_numbers_to_str=True)]
+
+
+class ClusterSettings(Settings):
+    """Where the jobs run, and on how many ranks. Changing these reruns nothing."""
+
+    ranks: int | None = Field(
+        None,
+        ge=1,
+        le=100_000,
+        description="MPI ranks of each parallel job. Default: as many as the job's size repays, up to `--cores`.",
+    )
+    nodes: int | None = Field(None, ge=1, description="Slurm nodes of each parallel job. Default: Slurm chooses.")
+    partition: SlurmName | None = Field(None, description="Slurm partition. Default: the cluster's.")
+    account: SlurmName | None = Field(None, description="Slurm account. Default: yours.")
+    launcher: str | None = Field(
+        None,
+        description="Command that starts the ranks; `-n RANKS` is added. Default: `srun` under Slurm, else `mpiexec`.",
+    )
+    memory_gb: float | None = Field(
+        None, gt=0, description="Memory of one node. A larger case is refused. Default: this machine's."
+    )
+
+    @field_validator("launcher")
+    @classmethod
+    def _is_command(cls, launcher: str | None) -> str | None:
+        if launcher is not None and not shlex.split(launcher):
+            raise ValueError("the launcher is empty")
+        return launcher
+
+    @model_validator(mode="after")
+    def _fills_nodes(self) -> Self:
+        if self.nodes and self.ranks and self.nodes > self.ranks:
+            raise ValueError(f"{self.ranks} ranks cannot fill {self.nodes} nodes")
+        return self
+
+    @property
+    def memory_bytes(self) -> float:
+        return self.memory_gb * 1e9 if self.memory_gb else psutil.virtual_memory().total
+
+
+class Config(Settings):
+    """One run. Every key is optional."""
+
+    model_config = ConfigDict(validate_default=True)
+
+    name: Name = Field("demo", description="The run's folder inside `results`.")
+    results: Path = Field(Path("results"), description="Where runs are kept, relative to the working folder.")
+    model: Reference = Field("growth", description="`growth`, `irbc`, `brock_mirman`, or `my_model.py:name`.")
+    sectors: OneOrMore[PositiveInt] = Field([2], description="Number of sectors, or a list.")
+    method: OneOrMore[Method] = Field(
+        ["lifted"], description="One method, or a list. Beside `lifted`, the others never fail the run."
+    )
+    parameters: Parameters = Field({}, description="The model's parameters: each one number, or one a sector.")
+    uncertain: dict[str, Distribution] = Field({}, description="Parameters that become states, by name.")
+    scenarios: dict[Name, Parameters] = Field({}, description="Named changes to `parameters`, each solved in turn.")
+    seed: OneOrMore[Annotated[NonNegativeInt, Field(lt=2**32)]] = Field([0], description="Random seed, or a list.")
+    warm_start: InputFile | None = Field(None, description="Another run's `solution.nc`, to start from.")
+    solver: SolverSettings = SolverSettings()
+    accuracy: AccuracySettings = AccuracySettings()
+    simulation: SimulationSettings | None = None
+    cluster: ClusterSettings = ClusterSettings()
+
+    @field_validator("results")
+    @classmethod
+    def _absolute(cls, results: Path) -> Path:
+        return results.expanduser().resolve()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (count := math.prod(map(len, self.dimensions.values()))) > MAX_CASES:
+            raise ValueError(f"this config makes {count:,} cases, and a run holds at most {MAX_CASES:,}")
+        if self.warm_start and self.warm_start.is_relative_to(self.folder):
+            raise ValueError("warm_start is inside this run's folder, where it would be replaced: use another name")
+        return self
+
+    @property
+    def folder(self) -> Path:
+        return self.results / self.name
+
+    @property
+    def planner(self) -> str:
+        """The function that lists this kind of run's jobs; see `asvfi.stages.plan`."""
+        return "asvfi.stages.model_plan:outline"
+
+    @property
+    def dimensions(self) -> dict[str, list[Any]]:
+        """What the run sweeps over: the levels of its folders, and the dimensions of errors.nc."""
+        dimensions: dict[str, list[Any]] = {"method": self.method, "sectors": self.sectors}
+        if self.scenarios or len(self.seed) > 1:
+            dimensions |= {"scenario": list(self.scenarios) or ["default"], "seed": self.seed}
+        return dimensions
+
+    @cached_property
+    def cases(self) -> dict[str, Case]:
+        """Every case by its folder, such as `lifted/10`. The last of `dimensions` varies fastest."""
+        cases = {}
+        for values in product(*self.dimensions.values()):
+            at = dict(zip(self.dimensions, values, strict=True))
+            cases["/".join(map(str, values))] = Case(
+                model=self.model,
+                sectors=at["sectors"],
+                method=at["method"],
+                parameters=self.parameters | self.scenarios.get(at.get("scenario", ""), {}),
+                uncertain=self.uncertain,
+                seed=at.get("seed", self.seed[0]),
+                solver=self.solver,
+                accuracy=self.accuracy,
+                simulation=self.simulation,
+            )
+        return cases
+
+    def is_comparison(self, case: Case) -> bool:
+        """Whether the case only stands beside `lifted`, so that its status does not fail the run."""
+        return case.method != "lifted" and "lifted" in self.method

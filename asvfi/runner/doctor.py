@@ -1,0 +1,42 @@
+"""`asvfi doctor`: start ranks exactly as a job would, and see whether they make one world."""
+
+import shlex
+import threading
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from asvfi.errors import InputError
+from asvfi.runner.workers import JobError, Worker, launcher
+
+if TYPE_CHECKING:
+    from asvfi.parallel import World
+
+_PATIENCE = 30.0
+
+
+def probe(_: None, world: "World", *__: Any) -> dict[str, Any]:
+    """Runs on every rank."""
+    from asvfi.parallel import library
+
+    return {"library": library(), "hosts": world.hosts(), "counted": int(world.sum(1))}
+
+
+def examine(configured_launcher: str | None, ranks: int) -> bool:
+    launch = launcher(configured_launcher)
+    click.echo(f"Launcher: {shlex.join([*launch, '-n', str(ranks)])}")
+    try:
+        worker = Worker(Path.cwd(), ranks=ranks, launch=launch)
+        deadline = threading.Timer(_PATIENCE, worker.close, [0])
+        deadline.daemon = True
+        deadline.start()
+        found = worker.call(f"{__name__}:probe", None)
+    except (InputError, JobError) as error:
+        click.echo(f"Failed (a launcher gets {_PATIENCE:.0f} s): {error}")
+        return False
+    worker.close(patience=_PATIENCE)
+    placement = ", ".join(f"{count} on {host}" for host, count in Counter(found["hosts"]).items())
+    click.echo(f"Library:  {found['library']}\nRanks:    one world of {found['counted']} ({placement})")
+    return True

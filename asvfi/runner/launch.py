@@ -1,0 +1,45 @@
+"""`asvfi run`: Snakemake in this process, then the closing table and the exit status."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from asvfi.errors import InputError
+from asvfi.files import shipped
+from asvfi.runner.workers import Pool
+
+
+def run_workflow(config_file: Path, cores: str, slurm: bool, options: Sequence[str]) -> int:
+    if slurm and not shutil.which("sbatch"):
+        raise InputError("--slurm needs sbatch, which is not on the PATH")
+    pool = Pool(Path.cwd(), ["asvfi.stages.bookends"])  # First, so that its imports overlap with Snakemake's.
+
+    from snakemake.cli import args_to_api, parse_args
+    from snakemake.logging import logger
+    from snakemake.settings.enums import Quietness
+
+    from asvfi.runner import display
+    from asvfi.runner.driver import Driver
+
+    Driver.requested = config_file.absolute(), pool
+    parser, arguments = parse_args(
+        [
+            *options,
+            f"--snakefile={shipped('Snakefile')}",
+            f"--workflow-profile={shipped('workflow/profiles/default')}",
+            *([f"--profile={shipped('workflow/profiles/slurm')}"] if slurm else []),
+            f"--cores={cores}" if not slurm else f"--local-cores={2 if cores == 'all' else cores}",
+        ]
+    )
+    if arguments.quiet is None and not (arguments.dryrun or arguments.verbose):
+        arguments.quiet = {Quietness.HOST, Quietness.RULES, Quietness.PROGRESS}  # The driver shows each job instead.
+        logger.addFilter(lambda record: not str(record.msg).startswith(("Select jobs", "Execute ")))
+    succeeded = args_to_api(arguments, parser)
+    driver = Driver.current
+    if driver is None or not driver.is_executing:
+        return 0 if succeeded else 1
+    summary = driver.summarise()
+    for message in driver.failures.values():
+        display.say(message, "red")
+    display.say(f"Results are in {driver.config.folder}")
+    return 1 if not succeeded else 0 if summary.accepted else 3

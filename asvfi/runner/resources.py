@@ -1,0 +1,58 @@
+"""What each job asks of Snakemake and of Slurm."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from asvfi.config.schema import ClusterSettings
+from asvfi.stages.plan import Step
+
+NAMES = ("memory_percent", "mem_mb_per_cpu", "runtime", "tasks", "mpi", "nodes", "slurm_partition", "slurm_account")
+_INTERPRETER_MB = 500
+
+
+def ranks(step: Step, cluster: ClusterSettings, cores: int | None) -> int:
+    """A number in the config is obeyed exactly. `cores` is None when the job goes to Slurm."""
+    if not step.parallel:
+        return 1
+    if cluster.ranks:
+        return cluster.ranks
+    return min(step.worthwhile_ranks, cores) if cores else max(step.worthwhile_ranks, cluster.nodes or 1)
+
+
+@dataclass(frozen=True)
+class Request:
+    """One attempt at a job. Time and memory double with each retry."""
+
+    step: Step
+    cluster: ClusterSettings
+    ranks: int
+    attempt: int
+
+    @property
+    def megabytes_a_rank(self) -> int:
+        """Half of the estimate is taken to divide over the ranks, and half to be held by each."""
+        arrays = self.step.memory_bytes / 1e6 * (1 + 1 / self.ranks) / 2
+        return math.ceil((_INTERPRETER_MB + 1.5 * arrays) * 2 ** (self.attempt - 1))
+
+    @property
+    def minutes(self) -> int:
+        return math.ceil((10 + 4 * self.step.seconds / math.sqrt(self.ranks) / 60) * 2 ** (self.attempt - 1))
+
+    def here(self) -> dict[str, Any]:
+        """The default profile runs jobs side by side only while their `memory_percent` sums to at most 100."""
+        percent = 100 * self.ranks * self.megabytes_a_rank * 1e6 / self.cluster.memory_bytes
+        return {"memory_percent": min(int(percent), 100), "runtime": self.minutes}
+
+    def for_slurm(self) -> dict[str, Any]:
+        """The resources of the Slurm plugin, which refuses `mpi` for a single task."""
+        request = {
+            "memory_percent": 0,
+            "mem_mb_per_cpu": self.megabytes_a_rank,
+            "runtime": self.minutes,
+            "slurm_partition": self.cluster.partition,
+            "slurm_account": self.cluster.account,
+        }
+        if self.ranks > 1:
+            request |= {"mpi": "srun", "tasks": self.ranks, "nodes": self.cluster.nodes}
+        return request

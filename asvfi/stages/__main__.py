@@ -1,0 +1,85 @@
+"""A worker: `python -m asvfi.stages RANKS [MODULE...]`, which imports the modules and then serves the driver.
+
+A request is a line of JSON on standard input, `[function, argument]`, and is answered by calling
+`function(argument, world, progress)`. A worker of one rank serves requests until its input closes, so that it imports
+the numerical libraries once; a worker under MPI serves one. Answers are marked lines on standard output.
+"""
+
+import json
+import os
+import pkgutil
+import sys
+import threading
+import time
+import traceback
+from importlib import import_module
+from queue import SimpleQueue
+from typing import IO, Any, NoReturn
+
+from asvfi.errors import InputError
+from asvfi.stages import MARK
+
+_ANSWERS = os.dup(1)  # Out of reach of a user's function that redirects its output.
+
+
+def _answer(kind: str, value: Any) -> None:
+    sys.stdout.flush()
+    with open(_ANSWERS, "w", closefd=False) as answers:
+        answers.write(f"{MARK}{json.dumps([kind, value])}\n")
+
+
+def _listen(source: IO[bytes], requests: SimpleQueue[bytes]) -> NoReturn:
+    """The input closes when the driver ends, however it ends, and no work may outlive it."""
+    for line in source:
+        requests.put(line)
+    os._exit(1)
+
+
+def _follow_parent(parent: int) -> NoReturn:
+    """A rank whose launcher was killed would wait for the others for ever."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
+
+
+def _serve(ranks: int, modules: list[str]) -> None:
+    threading.Thread(target=_follow_parent, args=[os.getppid()], daemon=True).start()
+    from asvfi.parallel import World
+
+    world = World() if ranks == 1 else World.launched(ranks)
+    requests: SimpleQueue[bytes] = SimpleQueue()
+    if world.rank == 0:
+        threading.Thread(target=_listen, args=[os.fdopen(os.dup(0), "rb"), requests], daemon=True).start()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # A program that a user's function starts must not eat requests.
+    for module in modules:
+        import_module(module)
+
+    def progress(text: str) -> None:
+        if world.rank == 0:
+            _answer("progress", text)
+
+    while True:
+        function, argument = json.loads(world.broadcast(requests.get() if world.rank == 0 else b""))
+        result = pkgutil.resolve_name(function)(argument, world, progress)
+        if world.rank == 0:
+            _answer("result", result)
+        if ranks > 1:
+            return
+
+
+def main() -> None:
+    try:
+        _serve(int(sys.argv[1]), sys.argv[2:])
+        return
+    except InputError as error:
+        _answer("refusal", str(error))
+    except KeyboardInterrupt:
+        pass
+    except BaseException as error:
+        traceback.print_exc()
+        _answer("failure", f"{type(error).__name__}: {error}")
+    os._exit(1)  # An ordinary exit would wait in MPI_Finalize for ranks that are waiting for this one.
+
+
+if __name__ == "__main__":
+    main()
