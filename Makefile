@@ -3,7 +3,7 @@ CONFIG ?= config/growth.yaml
 CORES ?= all
 BIN := .venv/bin
 
-.PHONY: install run test lint pins
+.PHONY: install run test lint docs pins
 
 install: .venv/installed
 
@@ -22,6 +22,9 @@ lint: install
 
 test: lint
 	$(BIN)/python -m pytest
+
+docs: install
+	$(BIN)/python -m asvfi.config.reference > docs/configuration.md
 
 # Brings pins.txt in line with pyproject.toml, keeping the versions that still fit. Needs uv.
 pins:

@@ -9,13 +9,17 @@ driver = Driver.attach(workflow)
 workdir: driver.config.folder
 
 
+onstart:
+    driver.check_submission()
+
+
 rule all:
     input:
         driver.outputs if Driver.requested else ".snakemake/asvfi/accepted",
     localrule: True
 
 
-include: "workflow/rules/model.smk"
+include: "workflow/rules/study.smk" if driver.config.study else "workflow/rules/model.smk"
 
 
 # Gives plain `snakemake` the closing table and the exit status that `asvfi run` has.

@@ -86,6 +86,18 @@ class Driver:
         """False when Snakemake was asked only to list, draw or report."""
         return self._workflow.executor_plugin is not None and not self._workflow.dryrun
 
+    def check_submission(self) -> None:
+        """For `onstart`. The Slurm plugin puts paths and `--config` values in a shell command without escaping them."""
+        if self._is_local:
+            return
+        settings = self._workflow.config_settings
+        paths = [self.config.folder, self._workflow.main_snakefile, *settings.configfiles]
+        unsafe = [text for text in map(str, paths) if set(text) & set("$`'\"\\")]
+        unsafe += [text for text in settings.config_args if set(text) & set("$`\\")]
+        if unsafe:
+            display.say(f"Error: a Slurm job cannot be given {unsafe[0]}: remove its quotes, $, ` and \\.", "red")
+            sys.exit(2)
+
     def key(self, rule: str) -> Callable[[Any], str]:
         """For a rule's `params`."""
         return lambda wildcards: self._step(rule, wildcards).key

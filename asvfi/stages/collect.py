@@ -32,7 +32,15 @@ def stack(datasets: list[xr.Dataset], dimensions: dict[str, list[object]]) -> xr
         for one in datasets
     ]
     cases = pd.MultiIndex.from_tuples(list(product(*dimensions.values())), names=list(dimensions))
-    joined = xr.concat(indexed, "case", data_vars="all", join="outer", combine_attrs="drop_conflicts")
+    joined = xr.concat(
+        indexed,
+        "case",
+        data_vars="all",
+        coords="minimal",
+        compat="override",
+        join="outer",
+        combine_attrs="drop_conflicts",
+    )
     stacked = joined.assign_coords(xr.Coordinates.from_pandas_multiindex(cases, "case")).unstack("case")
     text = {name: item.fillna("").astype(str) for name, item in stacked.items() if item.dtype == object}
     ordered = stacked.assign(text).reindex(dimensions).transpose(*dimensions, ...)
