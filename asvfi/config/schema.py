@@ -12,6 +12,7 @@ import psutil
 from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from asvfi.config.fields import InputFile, Name, OneOrMore, Reference
+from asvfi.config.study import StudyConfig
 from asvfi.dynamic.settings import (
     AccuracySettings,
     Case,
@@ -95,6 +96,7 @@ class Config(Settings):
     solver: SolverSettings = SolverSettings()
     accuracy: AccuracySettings = AccuracySettings()
     simulation: SimulationSettings | None = None
+    study: StudyConfig | None = None
     cluster: ClusterSettings = ClusterSettings()
 
     @field_validator("results")
@@ -108,6 +110,10 @@ class Config(Settings):
             raise ValueError(f"this config makes {count:,} cases, and a run holds at most {MAX_CASES:,}")
         if self.warm_start and self.warm_start.is_relative_to(self.folder):
             raise ValueError("warm_start is inside this run's folder, where it would be replaced: use another name")
+        if self.study:
+            plain = Config(name=self.name, results=self.results, seed=self.seed[:1], cluster=self.cluster)
+            if changed := [key for key, value in plain if key != "study" and value != getattr(self, key)]:
+                raise ValueError("a study takes one seed" if "seed" in changed else f"a study takes no `{changed[0]}`")
         return self
 
     @property
@@ -117,7 +123,7 @@ class Config(Settings):
     @property
     def planner(self) -> str:
         """The function that lists this kind of run's jobs; see `asvfi.stages.plan`."""
-        return "asvfi.stages.model_plan:outline"
+        return f"asvfi.stages.{'study' if self.study else 'model'}_plan:outline"
 
     @property
     def dimensions(self) -> dict[str, list[Any]]:

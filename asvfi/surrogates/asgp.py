@@ -5,6 +5,7 @@ A first scales each input to [-1, 1] over the samples, so results do not depend 
 then projects on the active directions.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -12,10 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from asvfi.errors import InputError
 from asvfi.surrogates import checks, subspace
 from asvfi.surrogates.checks import Samples
 from asvfi.surrogates.posterior import Posterior, condition
-from asvfi.surrogates.projection import Ridge, fit_ridge
+from asvfi.surrogates.projection import Ridge, fit_link, fit_ridge
 from asvfi.surrogates.stored import Surrogate, read_part
 
 if TYPE_CHECKING:
@@ -32,22 +34,31 @@ class InputMap:
     DIMS: ClassVar = {"centre": ("input",), "matrix": ("direction", "input")}
 
 
+def _process(samples: Samples, directions: np.ndarray, optimism: float) -> Posterior:
+    return condition(samples.project(directions), optimism)
+
+
 class GaussianProcess(Surrogate):
     """A Gaussian process on all inputs, with one length scale for each. It chooses its own hyperparameters.
 
+    `log_inputs` lists the columns of X whose logarithm the process sees, for inputs that span decades.
     After `fit`: `leave_one_out_` (distinct samples,), each value less its prediction from the other samples,
     and `validation_error_`, their root mean square.
     """
 
+    def __init__(self, log_inputs: Sequence[int] = ()) -> None:
+        self.log_inputs = log_inputs
+
     def _ridge(self, scaled: Samples) -> Ridge[Posterior]:
-        return Ridge(np.eye(scaled.points.shape[1]), condition(scaled))
+        return fit_link(scaled, np.eye(scaled.points.shape[1]), 1.0, _process)
 
     def fit(self, X: ArrayLike, y: ArrayLike, gradients: ArrayLike | None = None) -> Self:
         """Train on `X` (samples, inputs), `y` (samples,) and, if given, `gradients` (samples, inputs)."""
         points, values, slopes = checks.samples(X, y, gradients)
+        points, stretch = self._logarithms(points)
         low, high = points.min(axis=0), points.max(axis=0)
         centre, radius = (low + high) / 2, np.where(high > low, (high - low) / 2, 1.0)
-        scaled = Samples((points - centre) / radius, values, None if slopes is None else slopes * radius)
+        scaled = Samples((points - centre) / radius, values, None if slopes is None else slopes * stretch * radius)
         directions, posterior = self._ridge(scaled)
         self._adopt(InputMap(centre, directions / radius), posterior)
         return self
@@ -55,7 +66,8 @@ class GaussianProcess(Surrogate):
     def transform(self, X: ArrayLike) -> np.ndarray:
         """The coordinates (samples, dimension) in which the process lives."""
         check_is_fitted(self, "posterior_")
-        return (checks.matrix("X", X, self.n_features_in_) - self.input_map_.centre) @ self.input_map_.matrix.T
+        points = self._logarithms(checks.matrix("X", X, self.n_features_in_))[0]
+        return (points - self.input_map_.centre) @ self.input_map_.matrix.T
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """The mean (samples,) at `X` (samples, inputs), and its standard deviation if asked for.
@@ -65,6 +77,15 @@ class GaussianProcess(Surrogate):
         coordinates = self.transform(X)
         mean, deviation = self.posterior_.predict(coordinates, return_std)
         return (mean, deviation) if return_std else mean
+
+    def _logarithms(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
+        """`points` with the logarithms of `log_inputs`, and the derivatives of the old columns in the new."""
+        if len(self.log_inputs) == 0:
+            return points, 1.0
+        logged = np.isin(np.arange(points.shape[1]), self.log_inputs)
+        if logged.sum() != len(self.log_inputs) or (points[:, logged] <= 0).any():
+            raise InputError(f"log_inputs must list columns of X that are positive; got {self.log_inputs!r}")
+        return np.log(points, out=points.copy(), where=logged), np.where(logged, points, 1.0)
 
     def _adopt(self, input_map: InputMap, posterior: Posterior) -> None:
         self.input_map_, self.posterior_ = input_map, posterior
@@ -85,13 +106,12 @@ class ASGP(GaussianProcess):
     After `fit`, also `n_components_` and `components_`.
     """
 
-    def __init__(self, n_components: int | float | str = "validation") -> None:
+    def __init__(self, n_components: int | float | str = "validation", log_inputs: Sequence[int] = ()) -> None:
+        super().__init__(log_inputs)
         self.n_components = n_components
 
     def _ridge(self, scaled: Samples) -> Ridge[Posterior]:
-        return fit_ridge(
-            scaled, self.n_components, lambda data, rows, optimism: condition(data.project(rows), optimism)
-        )
+        return fit_ridge(scaled, self.n_components, _process)
 
     @property
     def components_(self) -> np.ndarray:

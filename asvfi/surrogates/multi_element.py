@@ -56,6 +56,11 @@ class MultiElementChaos(Chaos):
         self.solver = solver
         self.n_regions = n_regions
 
+    @property
+    def n_components_(self) -> int:
+        """The largest dimension of a region."""
+        return max(len(expansion.directions) for expansion in self.expansions_)
+
     def predict_region(self, X: ArrayLike) -> np.ndarray:
         """The region (samples,) of each row of `X` (samples, inputs)."""
         check_is_fitted(self)

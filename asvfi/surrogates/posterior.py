@@ -16,12 +16,14 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from scipy.linalg import blas, cho_solve, cholesky, lapack, solve_triangular
 
+from asvfi.errors import InputError
 from asvfi.surrogates.checks import Samples, spread
 from asvfi.surrogates.kernel import Observations, covariance
 from asvfi.surrogates.likelihood import Hyperparameters, maximise
 
 EXACT = 300
 BASIS = 1200
+MOST_ENTRIES = 10**8
 CHUNK = 2**17
 """Entries of a covariance block that is worked on at once; it stays in cache."""
 COVERAGE = 0.97
@@ -83,6 +85,10 @@ class _Solution(NamedTuple):
     errors: np.ndarray
     variances: np.ndarray
 
+    @property
+    def error(self) -> float:
+        return float(np.sqrt(np.mean(self.errors**2)))
+
 
 def condition(samples: Samples, optimism: float = 1.0) -> Posterior:
     """Fit a process to `samples`, whose points are centred and of a size near one.
@@ -97,6 +103,11 @@ def condition(samples: Samples, optimism: float = 1.0) -> Posterior:
         origin = Observations.of_values(points[:1])
         return Posterior(*origin, np.ones(dimension), none[0], none, none[:0], centre, 0.0, 0.0, np.zeros(count))
 
+    if gradients is not None and gradients.size * dimension > MOST_ENTRIES:
+        raise InputError(
+            f"a GP on the gradients of {count} samples in {dimension} directions is above the limit of "
+            f"{MOST_ENTRIES:.0e} samples times directions squared. Use an ASGP, or leave the gradients out."
+        )
     spans = np.maximum(points.std(axis=0), 1e-6)
     table = (values[:, None] - centre) / scale
     guess = 1.5 * np.sqrt(dimension) * spans
@@ -109,6 +120,17 @@ def condition(samples: Samples, optimism: float = 1.0) -> Posterior:
     pilot = _subset(count, width, min(48 * dimension, 140 + 10 * dimension, 300))
     parameters = maximise(observations.take(pilot), data[pilot], guess, spans)
     solution = _solve(observations, data, parameters, width)
+    # A pilot that barely resolves the function finds it rougher than it is. All the data may bear a smoother prior.
+    for _ in range(4 if len(pilot) < len(data) and parameters.value_noise < 1e-4 else 0):
+        if solution.error < 1e-4:
+            break
+        smoother = Hyperparameters(
+            1.25 * parameters.lengths, parameters.value_noise / 100, parameters.slope_noise / 100
+        )
+        trial = _solve(observations, data, smoother, width)
+        if trial.error > 0.8 * solution.error:
+            break
+        parameters, solution = smoother, trial
 
     errors = optimism * scale * solution.errors
     scores = np.sort(np.abs(errors) / np.sqrt(solution.variances))
@@ -148,9 +170,7 @@ def _solve(observations: Observations, data: np.ndarray, parameters: Hyperparame
         correlation = covariance(candidates, candidates, parameters.lengths) / np.outer(deviation, deviation)
         tolerance = max(1e-14, 1e-4 * min(parameters.value_noise, 1.0))
         factor, order, rank, _ = lapack.dpstrf(correlation.T, tol=tolerance, lower=True, overwrite_a=True)
-        if rank < EXACT / 3:
-            break
-        if len(data) <= BASIS and rank > 0.9 * EXACT:
+        if rank < EXACT / 3 or (len(data) <= BASIS and rank > 0.9 * EXACT):
             break
     if rank > 0.9 * len(deviation) and len(data) <= 1.5 * BASIS:
         return _exact(observations, data, parameters, width)

@@ -21,6 +21,9 @@ LADDER = (1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20)
 CLEARLY = 0.9
 """A larger dimension must bring the error below this share of a smaller one's."""
 
+FEW_INPUTS = 8
+"""Up to this many inputs, no reduction is always tried."""
+
 TURNED = 4
 """The most directions that are fitted to values alone."""
 
@@ -39,6 +42,20 @@ class Ridge(NamedTuple, Generic[L]):
     link: L
 
 
+def fit_link(
+    samples: Samples, directions: np.ndarray, optimism: float, fit: Callable[[Samples, np.ndarray, float], L]
+) -> Ridge[L]:
+    """The link along `directions`, from values alone if that validates clearly better.
+
+    It does where gradients mislead: at a jump, which they do not see, or when an adjoint solver is inexact.
+    """
+    link = fit(samples, directions, optimism)
+    if samples.gradients is not None and 0.03 * spread(samples.values) < link.error < np.inf:
+        plain = fit(samples._replace(gradients=None), directions, optimism)
+        link = plain if plain.error < 0.75 * link.error else link
+    return Ridge(directions, link)
+
+
 def fit_ridge(samples: Samples, rule: int | float | str, fit: Callable[[Samples, np.ndarray, float], L]) -> Ridge[L]:
     """The directions that `rule` picks, and the link that `fit(samples, directions, optimism)` gives for them.
 
@@ -47,7 +64,7 @@ def fit_ridge(samples: Samples, rule: int | float | str, fit: Callable[[Samples,
     count, inputs = samples.points.shape
     dimension_rule(rule, inputs)
     if inputs == 1 or spread(samples.values) == 0:
-        return Ridge(np.eye(1, inputs), fit(samples, np.eye(1, inputs), 1.0))
+        return fit_link(samples, np.eye(1, inputs), 1.0, fit)
     eigenvalues, components = subspace.decompose(_slopes(samples))
 
     def candidate(dimension: int, rotated: bool = True) -> Ridge[L]:
@@ -55,7 +72,7 @@ def fit_ridge(samples: Samples, rule: int | float | str, fit: Callable[[Samples,
         if samples.gradients is None and dimension < inputs:
             directions = _turned(samples, directions)
             optimism = count / max(count - dimension * (inputs - dimension), 1)
-        return Ridge(directions, fit(samples, directions, optimism))
+        return fit_link(samples, directions, optimism, fit)
 
     if rule != "validation":
         dimension = subspace.rule_dimension(rule, eigenvalues)
@@ -84,9 +101,12 @@ def _validate_on_gradients(
             break
         larger = candidate(dimension, True)
         best, misses = (larger, 0) if larger.link.error < CLEARLY * best.link.error else (best, misses + 1)
-    if len(best.directions) == inputs or (misses < 2 and ladder[-1] < rank == inputs == gap):
+    if rank == inputs and (inputs <= FEW_INPUTS or len(best.directions) == inputs or (gap == inputs and misses < 2)):
         # The inputs' own axes often suit a function better than the eigenvectors do.
-        best = min(candidate(inputs, False), best, key=lambda ridge: ridge.link.error)
+        whole = candidate(inputs, False)
+        best = (
+            whole if whole.link.error < (1 if len(best.directions) == inputs else CLEARLY) * best.link.error else best
+        )
     least = best.link.error
     for dimension in reversed(ladder[: ladder.index(start)]):
         if loss[dimension] > 10 * least:

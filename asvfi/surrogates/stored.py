@@ -60,7 +60,7 @@ class Surrogate(RegressorMixin, BaseEstimator):
             for field in fields(part)
         }
         kind = next(base.__name__ for base in type(self).__mro__ if base.__name__ in _MODULES)
-        arguments = json.dumps(self._arguments(), default=lambda number: number.item())
+        arguments = json.dumps(self._arguments(), default=lambda array: array.tolist())
         return xr.Dataset(variables, attrs={"surrogate": kind, "arguments": arguments})
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -87,8 +87,34 @@ def from_dataset(dataset: "xr.Dataset") -> Any:
     return surrogate
 
 
-def load_surrogate(path: str | PathLike[str]) -> Any:
-    """The surrogate that `save` or a study wrote to `path`."""
+def bundle(surrogates: dict[tuple[str, str], Surrogate]) -> "xr.Dataset":
+    """Several surrogates, keyed by output and kind, in one dataset."""
+    import xarray as xr
+
+    variables, members = {}, []
+    for index, ((output, kind), surrogate) in enumerate(surrogates.items()):
+        dataset, prefix = surrogate.to_dataset(), f"{kind}{index}_"
+        for name, variable in dataset.variables.items():
+            variables[f"{prefix}{name}"] = ([f"{prefix}{dim}" for dim in variable.dims], variable.to_numpy())
+        members.append({"output": output, "kind": kind, "prefix": prefix, "attrs": dataset.attrs})
+    return xr.Dataset(variables, attrs={"members": json.dumps(members)})
+
+
+def unbundle(dataset: "xr.Dataset", output: str | None, kind: str | None) -> Any:
+    """One surrogate of a `bundle`. `output` may be None if there is one, and `kind` None for the first."""
+    members = json.loads(dataset.attrs["members"])
+    found = [member for member in members if output in (None, member["output"]) and kind in (None, member["kind"])]
+    if len({member["output"] for member in found}) != 1:
+        choices = "; ".join(f"output={member['output']!r}, kind={member['kind']!r}" for member in members)
+        raise InputError(f"choose one of the stored surrogates: {choices}")
+    prefix = found[0]["prefix"]
+    names = {name: str(name).removeprefix(prefix) for name in dataset.data_vars if str(name).startswith(prefix)}
+    return from_dataset(dataset[list(names)].rename_vars(names).assign_attrs(found[0]["attrs"]))
+
+
+def load_surrogate(path: str | PathLike[str], output: str | None = None, kind: str | None = None) -> Any:
+    """The surrogate that `save` wrote to `path`, or one of a study's: of that `output`, "asgp", "gp" or "chaos"."""
     from asvfi import storage
 
-    return from_dataset(storage.read(Path(path)))
+    dataset = storage.read(Path(path))
+    return unbundle(dataset, output, kind) if "members" in dataset.attrs else from_dataset(dataset)

@@ -88,6 +88,11 @@ class Intervals(NamedTuple):
     distance: np.ndarray
     """(3, k): the sine of the largest angle between the resampled and the estimated subspace."""
 
+    @classmethod
+    def of(cls, eigenvalues: np.ndarray, distance: np.ndarray) -> "Intervals":
+        """From replicates, each (replicates, k)."""
+        return cls(*np.quantile([eigenvalues, distance], [0.025, 0.5, 0.975], axis=1).swapaxes(0, 1))
+
 
 def bootstrap(gradients: np.ndarray, replicates: int, seed: int, leading: int = 20) -> Intervals:
     """Intervals for the `leading` eigenvalues and subspaces, from resampled rows of `gradients`.
@@ -110,5 +115,4 @@ def bootstrap(gradients: np.ndarray, replicates: int, seed: int, leading: int = 
     distance = np.zeros((replicates, kept))
     for size in range(1, min(kept + 1, scores.shape[1])):
         distance[:, size - 1] = np.linalg.norm(rotations[:, :size, size:], ord=2, axis=(1, 2))
-    levels = [0.025, 0.5, 0.975]
-    return Intervals(np.quantile(eigenvalues, levels, axis=0), np.quantile(distance, levels, axis=0))
+    return Intervals.of(eigenvalues, distance)

@@ -1,0 +1,1 @@
+"""Studies of any function or table of runs: sources of samples, and what is measured on them."""

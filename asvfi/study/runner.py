@@ -1,0 +1,169 @@
+"""Running a study's function across ranks, with finite differences, and without ever repeating a finished run."""
+
+import hashlib
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from asvfi.config.study import StudyConfig
+from asvfi.errors import InputError
+from asvfi.parallel import World
+from asvfi.storage import Restart
+from asvfi.study import sources
+from asvfi.study.functions import BUILT_IN
+from asvfi.surrogates import gradients
+from asvfi.surrogates.inputs import Inputs
+
+
+class Runs(NamedTuple):
+    """What came of some points. A failed one has a message, and the input of the run that failed as its point."""
+
+    points: np.ndarray
+    """(n, inputs)"""
+    values: np.ndarray
+    """(n, outputs)"""
+    gradients: np.ndarray
+    """(n, outputs, inputs); zero where none were asked for"""
+    messages: np.ndarray
+    """(n,) text, empty where all went well"""
+
+    def take(self, rows: np.ndarray) -> "Runs":
+        return Runs(*(array[rows] for array in self))
+
+
+class RunFailedError(Exception):
+    def __init__(self, point: np.ndarray, message: str) -> None:
+        super().__init__(message)
+        self.point = point
+
+
+class Journal:
+    """Finished runs by a hash of their point, in one restart file a rank. Every rank reads them all."""
+
+    def __init__(self, folder: Path, key: str, rank: int) -> None:
+        # The key is in the name too, so that undoing an edit of the function finds its runs again.
+        self._restart = Restart(folder / f"{key}-{rank}.nc", key)
+        self._own: dict[int, np.ndarray] = {}
+        self._others: dict[int, np.ndarray] = {}
+        for path in sorted(folder.glob(f"{key}-*.nc")):
+            if (saved := Restart(path, key).load()) is not None:
+                runs = self._own if path == self._restart.path else self._others
+                runs.update(zip(saved["point_hash"].to_numpy().tolist(), saved["result"].to_numpy(), strict=True))
+        self._saved_at, self._save_took, self._unsaved = time.monotonic(), 0.01, False
+
+    @staticmethod
+    def _hash(point: np.ndarray) -> int:
+        return int.from_bytes(hashlib.blake2b(point.tobytes(), digest_size=8).digest(), signed=True)
+
+    def get(self, point: np.ndarray) -> np.ndarray | None:
+        key = self._hash(point)
+        return self._own.get(key, self._others.get(key))
+
+    def add(self, point: np.ndarray, result: np.ndarray) -> None:
+        """Record a run. It is on disk at once, unless runs are so quick that writing would take longer than they."""
+        self._own[self._hash(point)], self._unsaved = result, True
+        if time.monotonic() - self._saved_at > min(5 * self._save_took, max(1.0, self._save_took)):
+            self.save()
+
+    def save(self) -> None:
+        if self._unsaved:
+            started = time.monotonic()
+            results = np.array(list(self._own.values()))
+            dataset = xr.Dataset({"point_hash": ("run", list(self._own)), "result": (("run", "number"), results)})
+            self._restart.save(lambda: dataset, force=True)
+            self._saved_at, self._unsaved = time.monotonic(), False
+            self._save_took = self._saved_at - started
+
+
+class Runner:
+    """A study's function. `calls` counts this rank's runs, whether made now or found in the journal."""
+
+    def __init__(
+        self, study: StudyConfig, inputs: Inputs, world: World, journal: Journal, progress: Callable[[str], None]
+    ) -> None:
+        self.method = sources.gradient_method(study, study.sample_count)
+        self.calls, self._progress, self._shown_at = 0, progress, time.monotonic()
+        self._study, self._inputs, self._world, self._journal = study, inputs, world, journal
+        self._shape = (len(study.output_names), len(inputs))
+        self._function = None if study.is_built_in else sources.user_function(study)
+
+    def run(self, points: np.ndarray, with_gradients: bool) -> Runs:
+        """Values, and gradients by `method`, at `points` (n, inputs). All ranks call this with the same points."""
+        mine = points[self._world.share(len(points))].copy()
+        values, slopes = np.zeros((len(mine), self._shape[0])), np.zeros((len(mine), *self._shape))
+        messages = [""] * len(mine)
+        differenced = with_gradients and self.method in gradients.STEPS
+        if differenced:
+            steps = (self._study.step or gradients.STEPS[self.method]) * self._inputs.stretch(mine)
+            offsets = gradients.difference_offsets(mine, steps, self._inputs.bounds, self.method)
+        try:
+            for row, point in enumerate(mine):
+                if time.monotonic() - self._shown_at > 0.5:
+                    self._progress(f"point {row * self._world.size} of {len(points)}")
+                    self._shown_at = time.monotonic()
+                try:
+                    result = self._results(point[None])[0]
+                    values[row] = result[:, 0]
+                    if differenced:
+                        shifted = self._results(gradients.difference_points(point, offsets[row]))[:, :, 0]
+                        slopes[row] = gradients.difference_quotients(values[row], shifted, offsets[row])
+                    elif with_gradients and self.method == "supplied":
+                        slopes[row] = result[:, 1:]
+                except RunFailedError as failure:
+                    mine[row], messages[row] = failure.point, str(failure)
+        finally:
+            self._journal.save()
+        return Runs(*map(self._world.concatenate, (mine, values, slopes, np.array(messages, dtype=object))))
+
+    def _results(self, points: np.ndarray) -> np.ndarray:
+        """(n, outputs, 1 + inputs) if the function supplies gradients, else (n, outputs, 1)."""
+        self.calls += len(points)
+        if self._function is not None:
+            return np.array([self._result(point) for point in points])
+        with np.errstate(all="ignore"):
+            results = np.column_stack(BUILT_IN[str(self._study.function)].evaluate(points))[:, None]
+        if not np.isfinite(results).all():
+            raise RunFailedError(points[0], "gave NaN or infinity")
+        return results
+
+    def _result(self, point: np.ndarray) -> np.ndarray:
+        assert self._function is not None
+        if (known := self._journal.get(point)) is not None:
+            return known.reshape(self._shape[0], -1)
+        try:
+            returned = self._function(point.copy())
+        except (Exception, SystemExit) as error:
+            raise RunFailedError(point, f"{type(error).__name__}: {error}"[:500]) from error
+        result = self._parsed(returned)
+        if not np.isfinite(result).all():
+            raise RunFailedError(point, "gave NaN or infinity")
+        self._journal.add(point, result.ravel())
+        return result
+
+    def _parsed(self, returned: Any) -> np.ndarray:
+        """A result of the wrong form is a mistake that every run would repeat, so it stops the study at once."""
+        names, (outputs, inputs) = self._study.output_names, self._shape
+
+        def numbers(part: Any, width: int) -> np.ndarray:
+            array = np.array([part[name] for name in names] if isinstance(part, Mapping) else part, dtype=float)
+            if array.ndim == 2 and outputs > 1 and width > 1 and array.shape != (outputs, width):
+                raise ValueError(f"its gradients have shape {array.shape}")
+            return array.reshape(outputs, width)
+
+        try:
+            if self.method != "supplied":
+                return numbers(returned, 1)
+            values, slopes = returned
+            return np.hstack([numbers(values, 1), numbers(slopes, inputs)])
+        except (KeyError, TypeError, ValueError) as error:
+            wanted = f"{outputs} number(s), for the outputs {', '.join(names)}"
+            if self.method == "supplied":
+                wanted = f"a pair: {wanted}, and gradients of shape {(outputs, inputs)}"
+            raise InputError(
+                f"{self._study.function} must return {wanted}, but returned {repr(returned)[:200]}. "
+                "Name every output under `outputs`; a function that returns its gradient needs `gradients: supplied`."
+            ) from error

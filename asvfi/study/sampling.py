@@ -1,0 +1,169 @@
+"""A study's design, and its runs: the two datasets that all later steps read."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from asvfi.config.study import StudyConfig
+from asvfi.errors import InputError
+from asvfi.parallel import World
+from asvfi.study import sources
+from asvfi.study.runner import Journal, Runner, Runs
+from asvfi.surrogates import gradients
+from asvfi.surrogates.checks import FEWEST_SAMPLES, Samples
+from asvfi.surrogates.inputs import Inputs
+
+
+def inputs_of(dataset: xr.Dataset) -> Inputs:
+    """The distributions that a study's dataset carries."""
+    return Inputs(Inputs.described(json.loads(dataset.attrs["distributions"])))
+
+
+def samples_of(runs: xr.Dataset, output: int) -> Samples:
+    """The training samples of one output, in physical units."""
+    slopes = runs["gradient"].to_numpy()[:, output] if "gradient" in runs else None
+    return Samples(runs["x"].to_numpy(), runs["y"].to_numpy()[:, output], slopes)
+
+
+def design(study: StudyConfig, seed: int) -> xr.Dataset:
+    """The points to run: `x`, `test_x` and the axes `grid_axis`. Of a table, `x` and its other columns."""
+    table = None if study.table is None else sources.load_table(study)
+    declared = sources.distributions(study, table)
+    inputs = sources.random_inputs(declared)
+    variables: dict[str, Any]
+    if table is None:
+        side = study.grid if study.grid is not None else 41 if study.is_built_in else 12
+        tail = np.where(np.isfinite(inputs.bounds), 1e-9, 1e-3)
+        ends = inputs.standard(inputs.quantiles(np.array([tail[0], 1 - tail[1]])))
+        variables = {
+            "x": (("sample", "input"), inputs.sample(study.design, study.sample_count, seed)),
+            "test_x": (("test", "input"), inputs.sample("random", study.test_count, [seed, 2])),
+            "grid_axis": (
+                ("grid", "input"),
+                inputs.physical(np.linspace(ends[0], ends[1], side if len(inputs) == 2 else 0)),
+            ),
+        }
+    else:
+        variables = {
+            "x": (("sample", "input"), table.values[:, : len(inputs)]),
+            "results": (("sample", "column"), table.values[:, len(inputs) :]),
+            "place": ("sample", table.places),
+        }
+    coords = {"input": list(declared), "output": study.output_names}
+    return xr.Dataset(variables, coords, attrs={"distributions": json.dumps(inputs.describe())})
+
+
+def run(
+    study: StudyConfig, seed: int, planned: xr.Dataset, world: World, journal: Journal, progress: Callable[[str], None]
+) -> xr.Dataset:
+    """Values and gradients at the `planned` points. Failed runs are set apart, with their inputs and messages."""
+    dataset = xr.Dataset(coords=planned.coords, attrs={"distributions": planned.attrs["distributions"]})
+    if study.table is not None:
+        train = _table_runs(planned)
+        batches, calls = [train], len(train.points)
+    else:
+        inputs = inputs_of(planned)
+        runner = Runner(study, inputs, world, journal, progress)
+        if study.chaos.adaptive:
+            train, history = _adapt(study, seed, inputs, runner, world)
+            dataset.update(history)
+        else:
+            train = runner.run(planned["x"].to_numpy(), with_gradients=True)
+        calls = int(world.sum(runner.calls))
+        _require_enough(train)
+        test = runner.run(planned["test_x"].to_numpy(), with_gradients=False)
+        batches = [train, test]
+        if study.test_count:
+            _require_enough(test)
+            dataset["test_x"] = (("test", "input"), test.points[test.messages == ""])
+            dataset["test_y"] = (("test", "output"), test.values[test.messages == ""])
+        if side := planned.sizes["grid"]:
+            # A grid serves only to be drawn, so a run that fails there is a gap in the picture and no more.
+            grid = runner.run(grid_points(planned), with_gradients=False)
+            heights = np.where((grid.messages == "")[:, None], grid.values, np.nan)
+            dataset["grid_axis"] = planned["grid_axis"]
+            dataset["grid_y"] = (("output", "grid_first", "grid_second"), heights.T.reshape(-1, side, side))
+
+    finished = train.take(train.messages == "")
+    method = sources.gradient_method(study, len(finished.points))
+    dataset["x"], dataset["y"] = (("sample", "input"), finished.points), (("sample", "output"), finished.values)
+    if not method.endswith("linear"):
+        dataset["gradient"] = (("sample", "output", "input"), finished.gradients)
+    attempted = _joined(batches)
+    failed = attempted.take(attempted.messages != "")
+    dataset["failure_x"] = (("failure", "input"), failed.points)
+    dataset["failure_message"] = ("failure", failed.messages.astype(str))
+    return dataset.assign_attrs(gradients=method, training_runs=calls, attempted_points=len(attempted.points))
+
+
+def grid_points(dataset: xr.Dataset) -> np.ndarray:
+    """The points (side^2, 2) of the grid, with the first input varying slowest."""
+    return np.stack(np.meshgrid(*dataset["grid_axis"].to_numpy().T, indexing="ij"), axis=-1).reshape(-1, 2)
+
+
+def _require_enough(runs: Runs) -> None:
+    failed = runs.take(runs.messages != "")
+    if len(runs.points) - len(failed.points) < FEWEST_SAMPLES:
+        raise InputError(
+            f"the function failed at {len(failed.points)} of {len(runs.points)} points. "
+            f"At {failed.points[0].tolist()}: {failed.messages[0]}"
+        )
+
+
+def _joined(batches: list[Runs]) -> Runs:
+    return Runs(*map(np.concatenate, zip(*batches, strict=True)))
+
+
+def _table_runs(planned: xr.Dataset) -> Runs:
+    points, results, outputs = planned["x"].to_numpy(), planned["results"].to_numpy(), planned.sizes["output"]
+    complete = np.isfinite(results).all(axis=1)
+    places = planned["place"].to_numpy()
+    messages = ["" if whole else f"{place} lacks a result" for whole, place in zip(complete, places, strict=True)]
+    slopes = results[:, outputs:].reshape(len(points), outputs, -1)
+    return Runs(points, results[:, :outputs], slopes, np.array(messages, dtype=object))
+
+
+def _adapt(study: StudyConfig, seed: int, inputs: Inputs, runner: Runner, world: World) -> tuple[Runs, xr.Dataset]:
+    """The runs that an adaptive chaos asks for, for all outputs, and each output's progress.
+
+    Rank 0 decides and the others serve it, so that rounding cannot send ranks down different paths.
+    """
+    from asvfi.study.fitting import chaos_estimator
+    from asvfi.surrogates.adaptive import ToleranceError
+
+    batches: list[Runs] = []
+    with_gradients = not runner.method.endswith("linear")
+    progress = []
+    if world.rank:
+        while (points := world.broadcast(None)) is not None:
+            batches.append(runner.run(points, with_gradients))
+    else:
+        for output in range(len(study.output_names)):
+
+            def run_points(points: np.ndarray, output: int = output) -> Samples:
+                batches.append(runner.run(world.broadcast(points), with_gradients))
+                _require_enough(_joined(batches))
+                done = batches[-1].take(batches[-1].messages == "")
+                return Samples(
+                    done.points, done.values[:, output], done.gradients[:, output] if with_gradients else None
+                )
+
+            chaos = chaos_estimator(study, inputs, study.dimension).set_params(random_state=seed)
+            with suppress(ToleranceError):  # the verdict compares the last error with the tolerance
+                chaos.fit_runs(run_points, gradients.runs_per_sample(runner.method, len(inputs)), with_gradients)
+            history = {
+                "adaptive_runs": ("round", chaos.history_[:, 0]),
+                "adaptive_error": ("round", chaos.history_[:, 1]),
+            }
+            rounds = {"round": np.arange(len(chaos.history_))}
+            progress.append(xr.Dataset(history, rounds).assign(adaptive_tolerance=chaos.tolerance))
+        world.broadcast(None)
+    joined = _joined(batches)
+    first = np.sort(np.unique(joined.points, axis=0, return_index=True)[1])
+    return joined.take(first), world.broadcast(
+        xr.concat(progress, "output", join="outer") if progress else xr.Dataset()
+    )

@@ -1,0 +1,186 @@
+"""Reading named columns of numbers from a user's table of runs, in delimited text or NetCDF.
+
+The separator is the one that yields the most numbers. The header is the row that holds the wanted names, in any
+letter case, so titles above it do no harm. Whatever could be read in two ways is refused, with its line.
+"""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from asvfi.errors import InputError
+
+LARGEST_FILE = 500 * 2**20
+NETCDF = (".nc", ".nc4", ".cdf", ".netcdf")
+
+_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d+[.,]?\d*|[.,]\d+)([eEdD][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_MISSING = re.compile(r"|[-+]?(nan|inf|infinity)|na|n/a|#n/a|null|none|-", re.IGNORECASE)
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
+_SPELLING = str.maketrans({"\N{MINUS SIGN}": "-", "d": "e", "D": "e", ",": "."})
+
+
+class Table(NamedTuple):
+    values: np.ndarray
+    """(rows, columns), NaN where a cell is empty or marked as missing"""
+    places: list[str]
+    """Where each row is in the file, such as "line 7"."""
+
+
+def read_table(path: Path, columns: Sequence[str], header: bool = True, decimal: str | None = None) -> Table:
+    """The `columns` of the table at `path`. Without a `header`, columns are named by position, from 1."""
+    if not path.is_file():
+        raise InputError(f"there is no table {path}")
+    if path.stat().st_size > LARGEST_FILE:
+        raise InputError(f"{path} is larger than the limit of {LARGEST_FILE // 2**20} MB for a table")
+    try:
+        table = _netcdf(path, columns) if path.suffix.lower() in NETCDF else _text(path, columns, header, decimal)
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8, or name a NetCDF file *.nc.") from None
+    except (InputError, csv.Error, OSError) as error:
+        raise InputError(f"{path}: {error}") from None
+    if not table.places:
+        raise InputError(f"{path} has no rows of numbers")
+    return table
+
+
+def _key(name: str) -> str:
+    return " ".join(name.split()).casefold()
+
+
+def _positions(names: Sequence[str], columns: Sequence[str]) -> list[int]:
+    """Where each of `columns` is among `names`. An exact spelling wins over another letter case."""
+    places: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        places.setdefault(_key(name), []).append(position)
+    positions = []
+    for column in columns:
+        found = places.get(_key(column), [])
+        found = [position for position in found if names[position] == column] or found
+        if not found:
+            near = get_close_matches(column, names, n=1)
+            listed = ", ".join(map(repr, names[:8])) + (", ..." if len(names) > 8 else "")
+            raise InputError(
+                f"there is no column {column!r}. " + (f"Is it {near[0]!r}?" if near else f"It has {listed}.")
+            )
+        if len(found) > 1:
+            raise InputError(f"{len(found)} columns are named {column!r}")
+        positions.append(found[0])
+    return positions
+
+
+def _netcdf(path: Path, columns: Sequence[str]) -> Table:
+    """One-dimensional variables are columns; a variable x (row, k) gives the columns x1 to xk."""
+    import xarray as xr
+
+    with xr.open_dataset(path, engine="netcdf4", decode_times=False, decode_timedelta=False) as dataset:
+        found = {str(name): variable for name, variable in dataset.variables.items() if variable.ndim == 1}
+        for name, variable in dataset.variables.items():
+            if variable.ndim == 2:
+                found = {f"{name}{k + 1}": variable[:, k] for k in range(variable.shape[1])} | found
+        names = list(found)
+        chosen = [found[names[position]] for position in _positions(names, columns)]
+        for column, variable in zip(columns, chosen, strict=True):
+            if variable.dims != chosen[0].dims or variable.dtype.kind not in "fiu":
+                raise InputError(f"{column!r} must hold numbers along {chosen[0].dims[0]!r}, as {columns[0]!r} does")
+        values = np.column_stack([variable.to_numpy() for variable in chosen]).astype(float)
+    return Table(values, [f"index {row}" for row in range(len(values))])
+
+
+def _rows(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The line number and the stripped cells of each row that is not empty."""
+    reader = csv.reader(
+        map(str.strip, lines) if separator == " " else lines, delimiter=separator, skipinitialspace=True
+    )
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        if any(cells):
+            yield reader.line_num, cells
+
+
+def _numbers(cells: Sequence[str]) -> int:
+    return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+
+
+def _text(path: Path, columns: Sequence[str], header: bool, decimal: str | None) -> Table:
+    lines = path.read_text(encoding="utf-8-sig").rstrip("\x1a").split("\n")
+    sample = lines[:: len(lines) // 40 + 1]
+    separator = max(";\t|, ", key=lambda s: sum(_numbers(cells) for _, cells in _rows(sample, s) if len(cells) > 1))
+    rows = list(_rows(lines, separator))
+    names, rows = _below_header(rows, columns) if header else _without_header(rows)
+    positions = _positions(names, columns)
+    rows = [(line, cells) for line, cells in rows if not cells[0].startswith("# ") and cells != names]
+    width = max(position for position, name in enumerate(names) if name) + 1
+    for line, cells in rows:
+        if len(cells) < width or any(cells[len(names) :]):
+            raise InputError(f"line {line} has {len(cells)} cells, but the table has {width} columns")
+    if rows and any(map(_SUMMARY.fullmatch, rows[-1][1])):
+        raise InputError(f"line {rows[-1][0]} is a summary of the runs, not a run. Remove it.")
+    picked = [[cells[position] for position in positions] for _, cells in rows]
+    places = [f"line {line}" for line, _ in rows]
+    if decimal != ",":
+        try:
+            return Table(np.array(picked, dtype=float), places)
+        except ValueError:
+            decimal = decimal or _decimal_mark(picked, places)
+    values = [
+        [_number(cell, decimal, place, column) for cell, column in zip(cells, columns, strict=True)]
+        for cells, place in zip(picked, places, strict=True)
+    ]
+    return Table(np.array(values), places)
+
+
+Rows = list[tuple[int, list[str]]]
+
+
+def _below_header(rows: Rows, columns: Sequence[str]) -> tuple[list[str], Rows]:
+    """The row above the first numbers that holds most of `columns`, and the rows below it."""
+    wanted, best, most = set(map(_key, columns)), None, -1
+    for index, (_, cells) in enumerate(rows[:200]):
+        names = [name for name in [cells[0].removeprefix("#").strip()] if name or cells[0] != "#"] + cells[1:]
+        held = len(wanted & set(map(_key, names)))
+        if held < len(wanted) and _numbers(cells) > max(1, len(cells) / 2):
+            break
+        if held >= most:
+            best, most = (names, rows[index + 1 :]), held
+        if held == len(wanted):
+            break
+    if best is None:
+        raise InputError(
+            f"found no header row that names {', '.join(map(repr, columns[:4]))}. "
+            "If there is none, set `header: false` and name the columns by position, from 1."
+        )
+    return best
+
+
+def _without_header(rows: Rows) -> tuple[list[str], Rows]:
+    start = next((index for index, (_, cells) in enumerate(rows) if _numbers(cells) > 1), None)
+    if start is None:
+        raise InputError("it has no rows of numbers")
+    return [str(position + 1) if cell else "" for position, cell in enumerate(rows[start][1])], rows[start:]
+
+
+def _decimal_mark(picked: list[list[str]], places: list[str]) -> str:
+    numbers = [(p, cell) for p, cells in zip(places, picked, strict=True) for cell in cells if _NUMBER.fullmatch(cell)]
+    commas = [(place, cell) for place, cell in numbers if "," in cell]
+    if not commas or any("." in cell for _, cell in numbers):
+        return "."
+    if all(_THOUSANDS.fullmatch(cell) for _, cell in commas):
+        place, cell = commas[0]
+        raise InputError(
+            f'{place}: the comma in {cell!r} may mark decimals or thousands. Set `decimal: ","` or remove it.'
+        )
+    return ","
+
+
+def _number(cell: str, decimal: str, place: str, column: str) -> float:
+    if _MISSING.fullmatch(cell):
+        return np.nan
+    if not _NUMBER.fullmatch(cell) or ("," if decimal == "." else ".") in cell:
+        raise InputError(f"{place}, column {column!r}: {cell[:40]!r} is not a number with {decimal!r} as decimal mark")
+    return float(cell.translate(_SPELLING))
