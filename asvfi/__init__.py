@@ -9,6 +9,7 @@ from typing import Any
 _EXPORTS = {
     "load": "asvfi.api",
     "solve": "asvfi.api",
+    "NotSolvedError": "asvfi.api",
     "Model": "asvfi.models.declaration",
     "State": "asvfi.models.declaration",
     "Control": "asvfi.models.declaration",

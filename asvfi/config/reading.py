@@ -26,12 +26,16 @@ def load(files: Sequence[Path], overrides: Mapping[str, Any] | None = None) -> C
             context={"folders": [file.resolve().parent for file in reversed(files)]},
         )
     except ValidationError as error:
-        problems: dict[str, str] = {}
-        for detail in error.errors():
-            key = _key(detail, values)
-            problems[key] = _problem(detail, key)
-        source = ", ".join(map(str, files)) or "the config"
-        raise InputError("\n  ".join([f"{source} is not valid:", *problems.values()])) from None
+        raise InputError(explain(error, values, ", ".join(map(str, files)) or "the config")) from None
+
+
+def explain(error: ValidationError, values: Mapping[str, Any], source: str) -> str:
+    """One line for each key of `values` that is at fault."""
+    problems: dict[str, str] = {}
+    for detail in error.errors():
+        key = _key(detail, values)
+        problems[key] = _problem(detail, key)
+    return "\n  ".join([f"{source} is not valid:", *problems.values()])
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -13,13 +13,16 @@ from asvfi.models.equations import Array, Equations, States, stack
 from asvfi.surrogates import subspace
 from asvfi.surrogates.spectral import features as maps
 from asvfi.surrogates.spectral.chebyshev import Axis
-from asvfi.surrogates.spectral.lifting import Lifting, trait_loadings
-from asvfi.surrogates.spectral.prior import Prior
+from asvfi.surrogates.spectral.lifting import Lifting, batches, trait_loadings
+from asvfi.surrogates.spectral.prior import SMALLEST_NOISE, Prior
 from asvfi.surrogates.spectral.regression import Rows, row_weights, widths
 from asvfi.surrogates.spectral.surrogate import Basis, Features, Surrogate
 
-NEGLIGIBLE_SHARE = 1e-7
+NEGLIGIBLE_SHARE = 1e-10
 """A feature that explains less of the squared gradients is left to the terms that are linear in y."""
+SMOOTH_RATES = (0.9, 1.0, 2.2, 3.0, 3.5, 4.0)
+ROUGH_RATES = (0.45, 0.65, 1.5, 2.2, 3.0, 3.5)
+"""The prior's rates before it sees data, for a sector's own states and then for each feature."""
 
 
 @dataclass(frozen=True)
@@ -45,12 +48,6 @@ class Approximation:
     spectrum: Array
 
 
-def batches(count: int, numbers_a_point: int) -> Iterator[slice]:
-    """Slices of `count` points that each take about 16 MB."""
-    size = max(1, 2_000_000 // numbers_a_point)
-    return (slice(start, start + size) for start in range(0, count, size))
-
-
 def fit_batches(basis: Basis, states: States) -> Iterator[slice]:
     return batches(len(states), len(basis.lifting) * (np.prod(states.own.shape[1:]) + len(basis) // 2))
 
@@ -68,20 +65,28 @@ def _normal_equations(basis: Basis, sample: Sample) -> tuple[Array, Array, float
 def _fit(basis: Basis, prior: Prior, sample: Sample, tune: bool) -> tuple[Surrogate, Prior]:
     gram, moments, square = _normal_equations(basis, sample)
     if tune:
-        independent = 1 + min(sample.gradients[0].size, 8)
-        rows = len(sample.values) * independent
-        prior = prior.tuned(basis.terms, gram, moments, square, rows, 1 / np.sqrt(independent))
+        independent = len(sample.values) * (1 + min(sample.gradients[0].size, 8))
+        prior = prior.tuned(basis.terms, gram, moments, square, independent)
     factors = scipy.linalg.cho_factor(gram + np.diag(prior.ridge(basis.terms, gram)))
     coefficients = scipy.linalg.cho_solve(factors, moments)
     level = np.average(sample.values, weights=sample.weights**2) / sample.gradients.shape[2]
     return Surrogate(basis, coefficients + level * ~basis.terms.any(axis=1)), prior
 
 
-def _default_prior(trait_degrees: Array, box: Box, features: list[float], sample: Sample) -> Prior:
-    own = [1.5 if axis.warp > 4 else 2.0 for axis in box.own]
-    rates = np.array([2.5] * trait_degrees.shape[1] + own + features + [2.0] * len(box.shared))
-    level = -np.log(np.median(sample.weights))
-    return Prior(trait_degrees, len(box.own), rates, level, lifted_cost=1.0 if features else 0.0)
+def _default_prior(trait_degrees: Array, box: Box, features: list[float], sample: Sample, own: float = 1.0) -> Prior:
+    rates = [2.0] * trait_degrees.shape[1] + [own] * len(box.own) + features + [1.3] * len(box.shared)
+    return Prior(trait_degrees, len(box.own), np.array(rates), level=-np.log(np.median(sample.weights)))
+
+
+def _hedged(default: Prior, tuned: Prior, shared: int) -> Prior:
+    """The prior by which terms are chosen.
+
+    The data are TV of the last round's V, and carry its errors, which the evidence takes for signal. So the choice
+    follows the evidence only part of the way, except that it drops a trait that does not matter.
+    """
+    traits = default.trait_degrees.shape[1]
+    reach = np.array([9.0] * traits + [1.25] * (len(default.rates) - traits - shared) + [2.0] * shared)
+    return replace(default, rates=np.clip(tuned.rates, 0.85 * default.rates, reach * default.rates))
 
 
 def first_guess(model: Equations, box: Box, rng: np.random.Generator, degree: int = 8) -> Surrogate:
@@ -110,22 +115,20 @@ def approximate(
         lifting, directions, spectrum = _learned(box, sample, loadings, trait_degrees, budget.features, dimension, seed)
     else:
         lifting, directions, spectrum = _linear(box, sample, method, dimension, seed)
-    parts = batches(len(sample.values), len(lifting) * model.sectors)
-    lifted = np.concatenate([lifting.at(sample.states.own[part]).coordinates()[:, 0] for part in parts])
+    lifted = lifting.coordinates(sample.states.own)
     if method == "lifted" and len(directions):
         directions = maps.decorrelated(directions, lifted)
     features = Features(lifting, directions, maps.feature_axes(lifted @ directions.T, method != "full") + box.shared)
 
-    rates = [2.0] * len(directions) if method == "full" else [1.5, 3.5, 4.5, *[5.5] * 9][: len(directions)]
-    prior = _default_prior(trait_degrees, box, rates, sample)
+    own, *rates = ROUGH_RATES if budget.kinked else SMOOTH_RATES
+    rates = [own] * len(directions) if method == "full" else (rates + rates[-1:] * 8)[: len(directions)]
+    default = _default_prior(trait_degrees, box, rates, sample, own)
     members = budget.members if method == "lifted" else 1
-    for terms in (budget.terms * 2 // 3, budget.terms):
-        chosen = prior.choose(terms, members, smallest=SMALLEST * np.exp(prior.level))
-        surrogate, prior = _fit(Basis(features, chosen), prior, sample, tune=True)
-    return Approximation(surrogate, prior, spectrum)
-
-
-SMALLEST = 1e-11
+    _, prior = _fit(Basis(features, default.choose(budget.terms // 3, members)), default, sample, tune=True)
+    terms = _hedged(default, prior, len(box.shared)).choose(budget.terms, members)
+    if prior.noise <= SMALLEST_NOISE:  # the fit is exact already, so leave out what is far below rounding
+        terms = terms[(prior.deviations(terms) > 1e-11 * np.exp(default.level)) | (terms[:, 1:].sum(axis=1) <= 2)]
+    return Approximation(*_fit(Basis(features, terms), prior, sample, tune=True), spectrum)
 
 
 def _learned(
@@ -138,13 +141,17 @@ def _learned(
     lifting = Lifting.spanning(box.own, loadings, prior.choose(size, size, link=False)[:, :split])[0]
     members = np.pad(lifting.members, ((0, 0), (0, len(box.shared))))
     own, parts = sample.states.own, batches(len(sample.values), len(lifting) * sample.gradients[0].size)
-    moments = np.concatenate([maps.gradient_moments(lifting, own[p], sample.gradients[p], sample.weights[p]) for p in parts])
-    roughness = np.exp(prior.level) / prior.deviations(members)
+    moments = np.concatenate(
+        [maps.gradient_moments(lifting, own[p], sample.gradients[p], sample.weights[p]) for p in parts]
+    )
+    roughness = (np.exp(prior.level) / prior.deviations(members)) ** 1.5
     directions, explained = maps.learn_directions(moments, roughness, min(max(most + 2, 4), own[0].size, size - 1))
     rng = np.random.default_rng(seed)
     resampled = rng.multinomial(len(own), np.full(len(own), 1 / len(own)), size=200) @ explained
     shares = explained.sum(axis=0)
-    kept = min(dimension or int(np.sum(np.minimum.accumulate(shares) > NEGLIGIBLE_SHARE)), most, own[0].size - len(box.own))
+    kept = min(
+        dimension or int(np.sum(np.minimum.accumulate(shares) > NEGLIGIBLE_SHARE)), most, own[0].size - len(box.own)
+    )
     directions = directions[:kept]
     influence = np.abs(directions) * np.sqrt(np.diagonal(moments, axis1=1, axis2=2)[:, :-1].mean(axis=0))
     matter = (influence > np.array([1e-4, *[1e-2] * 11])[:kept, None]).any(axis=0)

@@ -1,40 +1,90 @@
-"""How many terms, lifted coordinates and states a round uses."""
+"""How many terms, lifted coordinates, features and states a round uses."""
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from asvfi.dynamic.settings import Method, SolverSettings
+from asvfi.dynamic.settings import AccuracySettings, Method, SolverSettings
+from asvfi.errors import InputError
 from asvfi.models.equations import Equations
+
+PILOT_TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What the size of a solve depends on: counts of sectors, of a block's states, and so on."""
+
+    sectors: int
+    own: int
+    shared: int
+    controls: int
+    traits: int
+    coupled: bool
+
+    @staticmethod
+    def of(model: Equations) -> "Shape":
+        counts = len(model.states), len(model.shared), len(model.controls), min(len(model.sector_traits()), 3)
+        return Shape(model.sectors, *counts, coupled=bool(len(model.inequality)))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """About what a solve takes on one rank."""
+
+    memory_bytes: float
+    seconds: float
+
+    def require(self, memory_bytes: float, method: Method) -> None:
+        """Refuse a solve that does not fit."""
+        if self.memory_bytes > memory_bytes:
+            raise InputError(
+                f"it needs about {self.memory_bytes / 1e9:,.1f} GB of memory and {self.seconds / 3600:,.1f} core-hours, "
+                f"and there are {memory_bytes / 1e9:,.1f} GB. Use fewer sectors or states"
+                f"{', or method lifted' if method == 'full' else ''}; for larger nodes set cluster.memory_gb."
+            )
 
 
 @dataclass(frozen=True)
 class Budget:
+    """`kinked` says that bounds bind, which makes the value function rough."""
+
     terms: int
     members: int
     states: int
     features: int
     tolerance: float
+    kinked: bool
 
     @staticmethod
-    def of(model: Equations, method: Method, settings: SolverSettings, pilot: bool, kinked: bool) -> "Budget":
-        """`kinked` says that bounds bind, which makes the value function rough."""
-        own, shared, traits = len(model.states), len(model.shared), min(len(model.sector_traits()), 3)
-        inputs = own * model.sectors
-        terms = 300 * (1 + 0.5 * (own - 1) + 0.8 * shared + 0.5 * traits) * (2 if kinked else 1)
-        members = (18 * own + 24 * traits) * (2 if kinked else 1)
-        features = min(3 + (own > 1), inputs - own) if len(model.inequality) else 0
+    def of(shape: Shape, method: Method, settings: SolverSettings, pilot: bool, kinked: bool) -> "Budget":
+        own, shared, traits = shape.own, shape.shared, shape.traits
+        inputs = own * shape.sectors
+        terms = min(400 * (1 + 0.3 * (own - 1) + 0.8 * shared + 0.4 * traits) * (3 if kinked else 1), 2000)
+        members = (16 * own + 20 * traits) * (2.2 if kinked else 1)
+        features = min(settings.dimension or (3 if pilot else 5), inputs - own) if shape.coupled else 0
         if method == "full":
-            terms = max(min(200 * inputs, 800), 4 * inputs)
-        if model.sectors == 1 or not features:
-            members = terms = min(terms, 40 * 4 ** (own + shared + traits - 1))
+            terms = max(min(40 * 4 ** min(inputs + shared - 1, 3), 800), 4 * inputs)
+            members, features = 2 * inputs, inputs
+        elif method == "linear":
+            terms = min(terms, 300)
+        elif not features:  # one function of a block's states, or a sum of such
+            members = terms = min(terms, (80 if kinked else 32) * 4 ** (own + shared + traits - 1))
         if pilot:
-            terms, members = max(terms / 3, min(terms, 40)), members / 1.5
-        terms = min(terms, 2400)
+            terms, members = max(terms / 3, min(terms, 40)), members if method == "full" else members / 1.5
         if settings.terms:
             terms = min(terms, settings.terms) if pilot else settings.terms
-        states = max(64, terms * (0.6 + 0.2 * min(shared, 3) + 3 / inputs) * (1 if inputs < 200 else 0.8))
+        states = max(96, terms * (0.7 + 0.2 * min(shared, 3) + 3 / inputs))
         if settings.states:
             states = min(states, settings.states) if pilot else settings.states
-        tolerance = max(settings.tolerance, 1e-3) if pilot else settings.tolerance
-        return Budget(int(terms), int(np.ceil(members)), int(states), settings.dimension or features, tolerance)
+        tolerance = max(settings.tolerance, PILOT_TOLERANCE) if pilot else settings.tolerance
+        return Budget(int(terms), round(members), int(states), features, tolerance, kinked)
+
+    def estimate(self, shape: Shape, nodes: int, accuracy: AccuracySettings) -> Estimate:
+        """`nodes` counts those of the quadrature. The constants are rounded up from runs of the built-in models."""
+        numbers = self.states * shape.sectors
+        link = self.features**2 / 2 * self.terms
+        held = max(12 * self.states, 6 * (accuracy.states + accuracy.paths * accuracy.periods))
+        memory = 3e8 + 8 * (held * shape.sectors * (shape.own + shape.controls) + 12 * self.terms**2 + 3 * link)
+        memory += 8 * 30 * nodes * shape.sectors * (self.members + 2 * self.features)
+        sweep = numbers * (nodes * (self.members + 8 * self.features * shape.own) + self.members**2 / 8) * 8e-9
+        fit = self.states * (self.terms**2 * (self.features + 2) + 30 * link * self.features) * 6e-11
+        return Estimate(memory, 0.3 + 5 * (sweep + fit))

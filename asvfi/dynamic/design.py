@@ -25,25 +25,27 @@ class Box:
 
     @staticmethod
     def declared(model: Equations) -> "Box":
-        own, shared = ([Axis.over(**state) for state in model.declaration[kind].values()] for kind in ("states", "shared_states"))
+        own, shared = (
+            [Axis.over(**state) for state in model.declaration[kind].values()] for kind in ("states", "shared_states")
+        )
         return Box(own, shared)
 
     def outside(self, states: States) -> Array:
         """For each point, the share of its sectors with a state outside the box."""
         away = np.zeros((len(states), states.own.shape[2]), bool)
-        for axis, values in zip(self.own + self.shared, columns(states), strict=True):
+        for axis, values in zip(self.own + self.shared, states.columns(), strict=True):
             room = 1e-9 * (axis.high - axis.low)
             away |= ~((values >= axis.low - room) & (values <= axis.high + room))
         return away.mean(axis=1)
 
+    def centre(self, points: int, sectors: int) -> States:
+        """Copies of the state in the middle of every axis."""
+        own, shared = (np.array([axis.at(0.0) for axis in axes]) for axes in (self.own, self.shared))
+        return States(np.tile(own[:, None], (points, 1, sectors)), np.tile(shared, (points, 1)))
+
     def clip(self, states: States) -> States:
         own, shared = (np.reshape([(a.low, a.high) for a in axes], (-1, 2)).T for axes in (self.own, self.shared))
         return States(np.clip(states.own, *own[:, :, None]), np.clip(states.shared, *shared))
-
-
-def columns(states: States) -> list[Array]:
-    """Each own state as (points, sectors), then each shared state as (points, 1)."""
-    return [*states.own.swapaxes(0, 1), *states.shared.T[:, :, None]]
 
 
 def training_box(model: Equations, reached: States | None = None) -> Box:
@@ -55,7 +57,7 @@ def training_box(model: Equations, reached: States | None = None) -> Box:
             continue
         low, high = axis.at(-1 - 2 * PADDING), axis.at(1 + 2 * PADDING)
         if reached is not None:
-            values, far = columns(reached)[place], 1.6 if axis.warp > 4 else 2.5
+            values, far = reached.columns()[place], 1.6 if axis.warp > 4 else 2.5
             low = np.clip(np.nanmin(values), axis.at(-far), low)
             high = np.clip(np.nanmax(values), high, axis.at(far))
         axes.append(Axis.over(float(low), float(high), bool(axis.warp)))

@@ -60,11 +60,15 @@ class Newton:
     """The step at an expansion: `controls` (points, controls, sectors) and `prices` (points, constraints)."""
 
     def __init__(
-        self, at: Expansion, free: list[Field], smallest: list[Field], prices: Array, inequality: Array, joint: bool
+        self, at: Expansion, free: list[Field], size: Array, prices: Array, inequality: Array, joint: bool
     ) -> None:
+        """`size` is the controls' magnitude. Unless `joint`, sectors interact through the constraints alone."""
         self.at, count = at, len(free)
         points, rows, sectors = at.border[0].shape
         priced = len(inequality)
+        smallest = [
+            (1e-2 * np.abs(at.gradient[u]) + 1e-8 * np.abs(at.future[u]) + 1e-150) / size[:, u] for u in range(count)
+        ]
         self.blocks = Blocks(at.hessian, free, smallest)
         self.solved = self.blocks.solve(at.border[:count])
         self.alone = self.blocks.solve([stack([slope], points, sectors) for slope in at.gradient[:count]])

@@ -7,6 +7,7 @@ import numpy as np
 
 from asvfi.models.equations import Array, Equations, States
 from asvfi.models.expressions import Field
+from asvfi.surrogates.spectral.chebyshev import Axis
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,17 @@ class Quadrature:
         field = field[(None,) * (4 - field.ndim)]
         field = self.inner.weights @ field if field.shape[2] > 1 else field[:, :, 0]
         return self.outer.weights @ field if field.shape[1] > 1 else field[:, 0]
+
+
+def nodes_needed(model: Equations, axes: list[Axis], probe: States) -> int:
+    """Gauss-Hermite nodes a shock, from how far one standard deviation moves a state along its axis."""
+    controls, reach = model.guess(probe), 0.0
+    still = model.advance(probe, controls).columns()
+    for name in model.shocks + model.common_shocks:
+        moved = model.advance(probe, controls, {name: np.ones((1, 1))}).columns()
+        for axis, before, after in zip(axes, still, moved, strict=True):
+            reach = max(reach, np.max(np.abs(after - before) * axis.locate(before).slope))
+    return 3 if reach < 0.08 else 5 if reach < 0.25 else 7
 
 
 def on_nodes(field: Field) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 
 from asvfi.errors import InputError
 from asvfi.models.declaration import Model
-from asvfi.models.expressions import Field, Tree, evaluate, symbols_in
+from asvfi.models.expressions import NOT_A_NUMBER, Field, Tree, evaluate, symbols_in
 
 BUILT_IN = ("growth", "irbc", "brock_mirman")
 
@@ -77,6 +77,7 @@ def calibrate(
         for side in ("lower", "upper"):
             if symbols_in(control[side]) & unset:
                 control[side] = None
+        control["guess"] = _without(control["guess"], unset)
     for place, tree, _ in _expressions(declared):
         if missing := sorted(symbols_in(tree) & unset):
             raise InputError(f"parameter {missing[0]!r} needs a value: {place} uses it")
@@ -96,6 +97,13 @@ def calibrate(
     del declared["requirements"]
     listed = {name: np.asarray(value).tolist() for name, value in fixed.items()}
     return declared | {"sectors": sectors, "parameters": listed, "uncertain": list(uncertain)}
+
+
+def _without(tree: Tree, unset: set[str]) -> Tree:
+    """The tree with NaN for each unset parameter, so that a comparison with it is false."""
+    if isinstance(tree, list):
+        return [tree[0], *(_without(operand, unset) for operand in tree[1:])]
+    return NOT_A_NUMBER if tree in unset else tree
 
 
 def _parameter(name: str, value: Any, sectors: int) -> Field:

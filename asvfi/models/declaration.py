@@ -15,7 +15,7 @@ from typing import Any
 import sympy
 
 from asvfi.errors import InputError
-from asvfi.models.expressions import Tree
+from asvfi.models.expressions import NOT_A_NUMBER, Tree
 
 Expression = Any  # a SymPy expression or a number
 Name = Any  # a SymPy symbol or its name
@@ -118,7 +118,7 @@ def to_tree(expression: Expression) -> Tree:
     if expression.is_Atom and expression.is_real:
         return float(expression)
     if isinstance(expression, sympy.Piecewise):
-        tree: Tree = ["log", -1]  # not a number where no branch applies
+        tree: Tree = NOT_A_NUMBER  # where no branch applies
         for value, condition in reversed(expression.args):
             tree = ["where", to_tree(condition), to_tree(value), tree]
         return tree

@@ -28,6 +28,10 @@ class States:
     def __getitem__(self, which: Any) -> "States":
         return States(self.own[which], self.shared[which])
 
+    def columns(self) -> list[Array]:
+        """Views of each own state as (points, sectors), then of each shared state as (points, 1)."""
+        return [*self.own.swapaxes(0, 1), *self.shared.T[:, :, None]]
+
     @staticmethod
     def join(parts: "list[States]") -> "States":
         return States(np.concatenate([part.own for part in parts]), np.concatenate([part.shared for part in parts]))
@@ -84,7 +88,7 @@ class Equations:
             [[[graph.derivative(bound, name) for name in self.states] for bound in side] for side in bounds]
         )
         guesses = parts("guess", 0)
-        self.guess = graph.program(guesses)
+        self._guess = graph.program(guesses)
         at_guess = graph.parse(declaration["reward"], dict(zip(self.controls, guesses, strict=True)))
         self.reward_at_guess = graph.program([at_guess, [graph.derivative(at_guess, name) for name in self.states]])
 
@@ -98,6 +102,10 @@ class Equations:
         if prices is not None:
             values |= {f"price {place}": prices[:, place, None] for place in range(prices.shape[1])}
         return values
+
+    def guess(self, states: States) -> Array:
+        """The declared first guess of the controls, (points, controls, sectors)."""
+        return stack(self._guess(self.named(states)), len(states), self.sectors)
 
     def discount(self, states: States) -> Array:
         """The discount factor at each state, (points,)."""

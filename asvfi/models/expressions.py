@@ -13,6 +13,7 @@ import numpy as np
 
 Tree = Any
 Field = Any  # an array, or a float where the value is the same everywhere
+NOT_A_NUMBER = ["log", -1]
 
 
 def _box_cox(x: Field, power: Field) -> Field:

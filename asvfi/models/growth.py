@@ -14,6 +14,7 @@ def growth(sectors: int) -> Model:
     output = productivity * scale * capital**psi * labor ** (1 - psi)
     net_investment = investment - delta * capital
     adjustment_cost = zeta / 2 * net_investment**2 / capital
+    replacement = sympy.Piecewise((investment_floor, investment_floor > delta * capital), (delta * capital, True))
     return Model(
         parameters={
             beta: 0.96,
@@ -30,7 +31,7 @@ def growth(sectors: int) -> Model:
         controls={
             consumption: Control(lower=0, guess=output.subs(labor, 1)),
             labor: Control(lower=0, guess=1),
-            investment: Control(lower=investment_floor, guess=delta * capital),
+            investment: Control(lower=investment_floor, guess=replacement),
         },
         shocks=[shock],
         reward=box_cox(consumption / scale, 1 - gamma) - (1 - psi) * (labor ** (1 + eta) - 1) / (1 + eta),

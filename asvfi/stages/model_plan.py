@@ -18,19 +18,13 @@ _PILOT = 0.2
 def outline(config: Config) -> Outline:
     """Check every case, and list the jobs."""
     memory = config.cluster.memory_bytes
-    if config.warm_start:
-        storage.read(config.warm_start)
+    start = storage.read(config.warm_start) if config.warm_start else None
     steps = []
     for folder, case in config.cases.items():
         try:
             estimate = model.estimate(case)
-            if estimate.memory_bytes > memory:
-                raise InputError(
-                    f"it needs about {estimate.memory_bytes / 1e9:,.1f} GB of memory and {estimate.seconds / 3600:,.1f}"
-                    f" core-hours, and there are {memory / 1e9:,.1f} GB. Use fewer sectors or states"
-                    f"{', or method lifted' if case.method == 'full' else ''}; for larger nodes set cluster.memory_gb."
-                )
-            model.check(case)
+            estimate.require(memory, case.method)
+            model.check(case, start=start)
         except InputError as error:
             raise InputError(f"case {folder}: {error}") from None
         steps += _steps(config, folder, case, estimate)

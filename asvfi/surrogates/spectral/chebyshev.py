@@ -12,8 +12,6 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-
-
 Array = NDArray[Any]
 Field = Any  # an array, or a float where the value is the same everywhere
 
@@ -58,6 +56,14 @@ class Axis:
         """The point with coordinate t, which may lie outside [-1, 1]."""
         position = np.expm1((t + 1) / 2 * np.log1p(self.warp)) / self.warp if self.warp else (t + 1) / 2
         return self.low + (self.high - self.low) * position
+
+
+def axes_table(axes: list[Axis]) -> Array:
+    return np.reshape([(axis.low, axis.high, axis.warp) for axis in axes], (-1, 3))
+
+
+def axes_from(table: Array) -> list[Axis]:
+    return [Axis(*row) for row in table.tolist()]
 
 
 class Chebyshev:

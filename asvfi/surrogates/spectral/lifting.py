@@ -5,6 +5,7 @@
 A loading is 1 where blocks are alike, and a polynomial in their traits where they differ. The first coordinate is 1.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
@@ -14,6 +15,12 @@ import numpy as np
 from asvfi.surrogates.spectral.chebyshev import Array, Axis, Chebyshev, Field, pairs
 
 MOST_LOADINGS = 64
+
+
+def batches(count: int, numbers_a_point: int) -> Iterator[slice]:
+    """Slices of `count` points that each take about 16 MB."""
+    size = max(1, 2_000_000 // numbers_a_point)
+    return (slice(start, start + size) for start in range(0, count, size))
 
 
 def trait_loadings(traits: Array) -> tuple[Array, Array]:
@@ -69,6 +76,13 @@ class Lifting:
     def at(self, own: Array) -> "Lifted":
         """The lifting of plain points (points, inputs of a block, blocks)."""
         return Lifted(self, [own[:, axis, None, None] for axis in range(len(self.axes))], np.ones(1), 1)
+
+    def coordinates(self, own: Array) -> Array:
+        """The lifted coordinates (points, members) of any number of plain points."""
+        lifted = np.empty((len(own), len(self)))
+        for part in batches(len(own), 8 * len(self) * own.shape[2]):
+            lifted[part] = self.at(own[part]).coordinates()[:, 0]
+        return lifted
 
 
 def close_downwards(wanted: Array, fixed: int = 0) -> tuple[Array, Array]:

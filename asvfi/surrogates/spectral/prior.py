@@ -43,13 +43,12 @@ class Prior:
         """What the prior adds to the diagonal of the normal matrix. The constant is left free."""
         return terms.any(axis=1) * ((self.noise / self.deviations(terms)) ** 2 + _ROUNDING * np.diag(gram))
 
-    def choose(self, count: int, members: int, link: bool = True, smallest: float = 0.0) -> Array:
-        """The `count` likeliest terms on at most `members` lifted members, none with a deviation under `smallest`."""
+    def choose(self, count: int, members: int, link: bool = True) -> Array:
+        """The `count` likeliest terms on at most `members` lifted members. Without `link`, only those in y alone."""
         traits = self.trait_degrees.shape[1]
         loading_costs = self.trait_degrees**POWER @ self.rates[:traits]
         rates = self.rates[traits:].tolist()
         last = len(rates) if link else self.own
-        limit = self.level - np.log(smallest) if smallest else np.inf
         waiting = [(cost, (loading,) + (0,) * len(rates), 0) for loading, cost in enumerate(loading_costs.tolist())]
         heapq.heapify(waiting)
         chosen: list[tuple[int, ...]] = []
@@ -58,8 +57,6 @@ class Prior:
             cost, term, first = heapq.heappop(waiting)
             member = term[: 1 + self.own]
             lifted = any(member[1:])
-            if cost > limit and len(chosen) > len(rates):
-                break
             if member not in used and len(used) >= members:
                 continue
             if lifted or not term[0]:
@@ -72,11 +69,10 @@ class Prior:
                 heapq.heappush(waiting, (cost + more, (*term[: 1 + axis], degree + 1, *term[2 + axis :]), axis))
         return np.array(chosen)
 
-    def tuned(self, terms: Array, gram: Array, moments: Array, square: float, rows: float, weight: float) -> "Prior":
+    def tuned(self, terms: Array, gram: Array, moments: Array, square: float, rows: float) -> "Prior":
         """The prior of greatest evidence, by MacKay's updates.
 
-        `square` is the data's weighted sum of squares, `rows` their number of independent numbers, and `weight` the
-        sum of the squared weights that those carry, relative to one each.
+        `square` is the data's weighted sum of squares, and `rows` their number of independent numbers.
         """
         prior, free = self, terms.any(axis=1)
         covariates = self.covariates(terms)[free]
@@ -102,8 +98,8 @@ class Prior:
                 step = np.zeros_like(point)
                 step[movable] = np.linalg.lstsq(curvature, slope[movable])[0]
                 point = np.clip(point + step, lowest, highest)
-            floor = SMALLEST_NOISE * weight
-            prior = replace(prior, level=point[0], lifted_cost=point[1], rates=point[2:], noise=max(noise, floor))
+            noise = max(noise, SMALLEST_NOISE)
+            prior = replace(prior, level=point[0], lifted_cost=point[1], rates=point[2:], noise=noise)
         return prior
 
 

@@ -7,6 +7,7 @@ formed: they enter through the small matrix of inner products between the slopes
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from asvfi.surrogates.spectral.chebyshev import Array, Axis
 from asvfi.surrogates.spectral.lifting import Lifted, Lifting
@@ -111,10 +112,10 @@ class Rows:
         series = terms.direct @ by_member + terms.through @ coefficients @ basis.directions
         return terms.value @ coefficients * self.slopes.shape[3], np.einsum("nf,nfsd->nsd", series, self.slopes)
 
-    def leave_one_out(self, root: Array, value_errors: Array, gradient_errors: Array) -> Array:
+    def leave_one_out(self, upper: Array, value_errors: Array, gradient_errors: Array) -> Array:
         """Each value's error (points,) had its point been left out, gradient and all, from the errors of the fit.
 
-        `root` (terms, terms) times its transpose is the inverse of the regularised normal matrix.
+        `upper` is the Cholesky factor of the regularised normal matrix.
         """
         points, members = self.slopes.shape[:2]
         blocks = self.slopes.shape[3]
@@ -122,7 +123,7 @@ class Rows:
             [self.terms.value[:, None], self.terms.along(np.broadcast_to(np.eye(members), (points, members, members)))],
             axis=1,
         )
-        whitened = (jacobian.reshape(-1, len(root)) @ root).reshape(jacobian.shape)
+        whitened = solve_triangular(upper, jacobian.reshape(-1, len(upper)).T, trans="T").T.reshape(jacobian.shape)
         covariance = whitened @ whitened.swapaxes(1, 2)
         precision = np.zeros_like(covariance)
         precision[:, 0, 0] = self.weights**2

@@ -12,8 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from asvfi.surrogates.spectral.chebyshev import Array, Axis, Chebyshev, Location, pairs, to_inputs
-from asvfi.surrogates.spectral.lifting import Lifting, close_downwards
+from asvfi.surrogates.spectral.chebyshev import (
+    Array,
+    Axis,
+    Chebyshev,
+    Location,
+    axes_from,
+    axes_table,
+    pairs,
+    to_inputs,
+)
+from asvfi.surrogates.spectral.lifting import Lifting, batches, close_downwards
 
 
 @dataclass(frozen=True)
@@ -107,40 +116,36 @@ class Surrogate:
 
     def predict(self, own: Array, shared: Array) -> Array:
         """Values (points,) at own (points, inputs of a block, blocks) and shared (points, shared)."""
-        lifted = self.basis.lifting.at(own).coordinates()[:, 0]
-        return own.shape[2] * self.link(lifted, shared, second=False).value
+        values = np.empty(len(own))
+        for part in batches(len(own), 8 * len(self.basis)):
+            values[part] = self.link(self.basis.lifting.coordinates(own[part]), shared[part], second=False).value
+        return own.shape[2] * values
 
     def gradient(self, own: Array, shared: Array) -> Array:
         """Derivatives by the blocks' own inputs, in the shape of `own`."""
-        lifting = self.basis.lifting
-        cloud = lifting.at(own)
-        series = self.link(cloud.coordinates()[:, 0], shared, second=False).gradient
-        rows = list(cloud.sum_series(lifting.differentiate(series[:, None], second=True)).transpose(2, 0, 1, 3, 4))
-        count = len(lifting.axes)
-        return np.stack(to_inputs(cloud.where, rows[:count], rows[count:])[0], axis=1)[:, :, 0, 0]
+        lifting, count, gradient = self.basis.lifting, own.shape[1], np.empty(own.shape)
+        for part in batches(len(own), 2 * len(lifting) * own.shape[2] + 8 * len(self.basis)):
+            cloud = lifting.at(own[part])
+            series = self.link(cloud.coordinates()[:, 0], shared[part], second=False).gradient
+            rows = list(cloud.sum_series(lifting.differentiate(series[:, None], second=True)).transpose(2, 0, 1, 3, 4))
+            gradient[part] = np.stack(to_inputs(cloud.where, rows[:count], rows[count:])[0], axis=1)[:, :, 0, 0]
+        return gradient
 
     def variables(self) -> dict[str, tuple[tuple[str, ...], Array]]:
         """Everything that defines the surrogate, as named arrays with named dimensions."""
         features = self.basis.features
-
-        def ends(axes: list[Axis]) -> Array:
-            return np.reshape([(axis.low, axis.high, axis.warp) for axis in axes], (-1, 3))
-
         return {
-            "state_axes": (("own_state", "low_high_warp"), ends(features.lifting.axes)),
+            "state_axes": (("own_state", "low_high_warp"), axes_table(features.lifting.axes)),
             "loadings": (("loading", "sector"), features.lifting.loadings),
             "members": (("member", "member_index"), features.lifting.members),
             "directions": (("direction", "member"), features.directions),
-            "link_axes": (("link_axis", "low_high_warp"), ends(features.axes)),
+            "link_axes": (("link_axis", "low_high_warp"), axes_table(features.axes)),
             "terms": (("term", "term_index"), self.basis.terms),
             "coefficients": (("term",), self.coefficients),
         }
 
     @staticmethod
     def from_variables(stored: Any) -> "Surrogate":
-        def axes(name: str) -> list[Axis]:
-            return [Axis(*row) for row in stored[name].values.tolist()]
-
-        lifting = Lifting(axes("state_axes"), stored["loadings"].values, stored["members"].values)
-        features = Features(lifting, stored["directions"].values, axes("link_axes"))
+        lifting = Lifting(axes_from(stored["state_axes"].values), stored["loadings"].values, stored["members"].values)
+        features = Features(lifting, stored["directions"].values, axes_from(stored["link_axes"].values))
         return Surrogate(Basis(features, stored["terms"].values), stored["coefficients"].values)

@@ -1,0 +1,58 @@
+"""Solving and loading from Python, with no Snakemake and no MPI."""
+
+from os import PathLike
+from typing import Any
+
+import psutil
+import xarray as xr
+from pydantic import ValidationError
+
+from asvfi import storage
+from asvfi.dynamic.settings import Case
+from asvfi.dynamic.solution import Solution
+from asvfi.errors import InputError
+
+
+class NotSolvedError(RuntimeError):
+    """The case did not converge or missed its accuracy limit. `errors` holds its status and diagnostics."""
+
+    def __init__(self, errors: xr.Dataset) -> None:
+        super().__init__(f"{errors['status'].item()}: {errors['advice'].item()}")
+        self.errors = errors
+
+
+def load(path: str | PathLike[str]) -> Solution:
+    """Open a `solution.nc`. It needs neither the model's file nor the rest of the run."""
+    dataset = storage.read(path)
+    if "verdict" not in dataset.attrs:
+        raise InputError(f"{path} is not a solution: only a solved case has one, named solution.nc")
+    return Solution(dataset)
+
+
+def solve(model: Any = "growth", *, warm_start: Solution | None = None, **settings: Any) -> Solution:
+    """Solve one case, through the stages that the workflow runs, or raise `NotSolvedError`.
+
+    `model` is a built-in name, `file.py:name`, a `Model`, or a function of the sectors that returns one. The other
+    keywords are the config's: sectors, method, parameters, uncertain, seed, solver and accuracy.
+    """
+    from threadpoolctl import threadpool_limits
+
+    from asvfi.config.reading import explain
+    from asvfi.parallel import World
+    from asvfi.stages import model as stages
+
+    try:
+        case = Case(model=model if isinstance(model, str) else "", **settings)
+    except ValidationError as error:
+        raise InputError(explain(error, settings, "this call")) from None
+    stages.estimate(case, model).require(psutil.virtual_memory().total, case.method)
+    previous, world = warm_start and warm_start.dataset, World()
+    with threadpool_limits(1):  # the matrices are small, and threads slow them down
+        stages.check(case, model, previous)
+        for round in range(case.solver.rounds):
+            gradients = stages.gradients(case, stages.sample(case, round, previous, model), world)
+            previous = candidate = stages.iterate(case, gradients, stages.subspace(case, gradients), world)
+        judged, solution = stages.verdict(case, candidate, stages.errors(case, candidate, world))
+    if solution is None:
+        raise NotSolvedError(judged)
+    return Solution(solution.assign_attrs(config=case.model_dump_json(), seed=case.seed))

@@ -1,0 +1,107 @@
+"""What a round takes from an earlier solution: its start, a box that fits the policy, and where to put states."""
+
+import warnings
+
+import numpy as np
+import xarray as xr
+
+from asvfi.dynamic.bellman import Bellman
+from asvfi.dynamic.design import Box, draw_states, training_box
+from asvfi.dynamic.settings import SolverSettings
+from asvfi.dynamic.simulation import random_shocks, walk
+from asvfi.dynamic.uncertainty import value_spread
+from asvfi.errors import InputError
+from asvfi.models.equations import Array, Equations, States
+from asvfi.surrogates.spectral.regression import row_weights, widths
+from asvfi.surrogates.spectral.surrogate import Surrogate
+
+
+def warm_start(model: Equations, stored: xr.Dataset) -> Surrogate:
+    """A stored solution's value function for this model, stretched over its sectors if their number differs."""
+    if "verdict" not in stored.attrs:
+        raise InputError("warm_start must be the solution.nc of a solved model")
+    theirs = [*stored["own_state"].values, "|", *stored["shared_state"].values]
+    if theirs != [*model.states, "|", *model.shared]:
+        names = ", ".join(name for name in theirs if name != "|")
+        raise InputError(
+            f"warm_start has the states {names}, and this model has {', '.join(model.states + model.shared)}"
+        )
+    sectors = stored.sizes["sector"]
+    if sectors != model.sectors and stored.attrs["method"] != "lifted":
+        raise InputError(f"warm_start has {sectors} sectors: only a lifted solution can start one of another size")
+    return Surrogate.from_variables(stored.isel(sector=np.linspace(0, sectors - 1, model.sectors).round().astype(int)))
+
+
+def reached_box(bellman: Bellman, surrogate: Surrogate, rng: np.random.Generator) -> Box:
+    """A training box that holds where the policy and the shocks take states of the declared box."""
+    model = bellman.model
+    starts = draw_states(model, bellman.box, max(16, min(64, 2000 // model.sectors)), rng)
+    path = walk(bellman, surrogate, starts, 10, random_shocks(model, len(starts), rng))
+    return training_box(model, States.join([states for states, _ in path]))
+
+
+def settled_states(bellman: Bellman, surrogate: Surrogate, rng: np.random.Generator) -> States:
+    """States from long simulations, the last period's first. Uncertain parameters differ between the paths."""
+    model, paths = bellman.model, 32
+    starts = States(bellman.box.centre(paths, model.sectors).own, draw_states(model, bellman.box, paths, rng).shared)
+    path = [states for states, _ in walk(bellman, surrogate, starts, 200, random_shocks(model, paths, rng))]
+    return States.join(path[:99:-5])
+
+
+def ergodic_states(box: Box, settled: States, count: int, rng: np.random.Generator) -> States:
+    """Draws from a Gaussian mixture fitted to simulated states, a little wider than they are.
+
+    The mixture is over each state's mean and log spread across the sectors, so its size does not grow with them. The
+    pattern across sectors is that of a simulated state, with noise.
+    """
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.mixture import BayesianGaussianMixture
+
+    axes = box.own + box.shared
+    t = [axis.locate(values).t for axis, values in zip(axes, settled.columns(), strict=True)]
+    mean = np.column_stack([values.mean(axis=1) for values in t])
+    spread = np.column_stack([values.std(axis=1) for values in t]) + 0.01
+    summary = np.hstack([mean, np.log(spread)])
+    centre, scale = summary.mean(axis=0), summary.std(axis=0) + 0.01
+    mixture = BayesianGaussianMixture(n_components=4, reg_covar=0.1, random_state=int(rng.integers(2**31)))
+    with warnings.catch_warnings():  # a rough mixture places states as well as a converged one
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        drawn = centre + 1.25 * scale * mixture.fit((summary - centre) / scale).sample(count)[0]
+    like = rng.integers(len(settled), size=count)
+    states = settled[like]
+    for place, (axis, values) in enumerate(zip(axes, states.columns(), strict=True)):
+        pattern = (t[place][like] - mean[like, place, None]) / spread[like, place, None]
+        pattern += 0.5 * rng.standard_normal(pattern.shape)
+        values[:] = axis.at(drawn[:, [place]] + np.exp(drawn[:, [len(axes) + place]]) * pattern)
+    return box.clip(states)
+
+
+def next_states(
+    bellman: Bellman,
+    surrogate: Surrogate,
+    draws: Array,
+    box: Box,
+    settled: States | None,
+    count: int,
+    settings: SolverSettings,
+    rng: np.random.Generator,
+) -> States:
+    """`count` training states. With `settled` states, a third stay on the box, to keep the solution sound there."""
+
+    def draw(size: int) -> States:
+        if settled is None:
+            return draw_states(bellman.model, box, size, rng)
+        parts = [draw_states(bellman.model, box, size // 3, rng), ergodic_states(box, settled, size - size // 3, rng)]
+        return States.join(parts)[rng.permutation(size)]
+
+    if settings.active_learning == "off":
+        return draw(count)
+    pool = draw(2 * count)
+    gradient = surrogate.gradient(pool.own, pool.shared)
+    if settings.active_learning == "variance":
+        score = value_spread(surrogate.basis, draws, pool)
+    else:
+        residual = (bellman.choose(surrogate, pool).gradient - gradient) * widths(box.own)
+        score = np.nan_to_num(np.abs(residual).max(axis=(1, 2)))
+    weakest = pool[np.argsort(-score * row_weights(box.own, gradient))[: count // 4]]
+    return States.join([draw(count - len(weakest)), weakest])[rng.permutation(count)]
