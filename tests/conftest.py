@@ -1,5 +1,6 @@
 """What all tests share: repeatable property tests, and a folder in which to use the command line."""
 
+import atexit
 import os
 import subprocess
 import sys
@@ -27,7 +28,7 @@ class Project:
 
     def start(self, *options, **config):
         YAML(typ="safe").dump(config, self.folder / "config.yaml")
-        return subprocess.Popen(
+        process = subprocess.Popen(
             [*self.command, *options],
             cwd=self.folder,
             env=self.environment,
@@ -35,6 +36,8 @@ class Project:
             stderr=subprocess.STDOUT,
             text=True,
         )
+        atexit.register(process.kill)  # A failed test must not leave a run behind.
+        return process
 
     def run(self, *options, status=0, **config):
         """Returns what the terminal showed."""
@@ -42,10 +45,7 @@ class Project:
 
     @staticmethod
     def finish(process, status=0):
-        try:
-            output, _ = process.communicate(timeout=300)
-        finally:
-            process.kill()
+        output, _ = process.communicate(timeout=200)
         assert process.returncode == status, output
         return output
 

@@ -36,6 +36,12 @@ def launcher(configured: str | None) -> list[str]:
     return [str(bundled) if bundled.exists() and "MPI4PY_LIBMPI" not in os.environ else "mpiexec"]
 
 
+def _environment() -> dict[str, str]:
+    """Over UCX, its default, the bundled MPICH sometimes sends Slurm a longer line than it reads, and then hangs."""
+    bundled_under_slurm = "SLURM_JOB_ID" in os.environ and "MPI4PY_LIBMPI" not in os.environ
+    return {**({"MPIR_CVAR_CH4_NETMOD": "ofi"} if bundled_under_slurm else {}), **os.environ, **_ONE_THREAD}
+
+
 class Worker:
     """One process, or `ranks` of them under the launcher `launch`. It starts importing `modules` at once."""
 
@@ -46,7 +52,7 @@ class Worker:
             self._process = subprocess.Popen(
                 command,
                 cwd=folder,
-                env=os.environ | _ONE_THREAD,
+                env=_environment(),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

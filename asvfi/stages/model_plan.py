@@ -11,7 +11,7 @@ from asvfi.stages import model
 from asvfi.stages.plan import RUN_RESULTS, Outline, Step
 
 # Each parallel stage's share of a case's estimated time. The pilot round costs a fraction of a later one.
-_SHARE = {"gradients": 0.05, "iterate": 1.0, "errors": 0.2, "simulate": 0.5}
+_SHARE = {"gradients": 0.3, "iterate": 1.0, "errors": 1.0, "simulate": 1.0}
 _PILOT = 0.2
 
 

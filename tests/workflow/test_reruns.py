@@ -1,0 +1,165 @@
+"""A rerun does what a change makes necessary, and nothing else. Each test starts from a copy of one solved run."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import asvfi
+from asvfi import storage
+
+ROOT = Path(__file__).parents[2]
+ROUND = ["states", "gradients", "subspace", "candidate"]
+VERDICT = {"lifted/2/verdict.nc", "lifted/2/solution.nc", "errors.nc"}
+EVERYTHING = {f"lifted/2/round{r}/{name}.nc" for r in (0, 1) for name in ROUND} | {"lifted/2/errors.nc"} | VERDICT
+CAPITAL = np.array([[0.5, 2.0], [1.0, 1.1]])
+
+# Each iteration says whether it found a restart file.
+SHOW_RESUMING = """
+from asvfi.storage import Restart
+def load(self, original=Restart.load):
+    state = original(self)
+    print("started afresh" if state is None else "resumed")
+    return state
+Restart.load = load
+"""
+
+
+def next_capital(project):
+    return asvfi.load(project.results / "lifted/2/solution.nc").policy(capital=CAPITAL)["next_capital"].values
+
+
+def resumed(project):
+    return ["resumed" in log.read_text() for log in sorted(project.results.glob("logs/lifted/2/round*/iterate.log"))]
+
+
+@pytest.fixture(scope="module")
+def first(new_project):
+    project = new_project()
+    project.output = project.run()
+    return project
+
+
+@pytest.fixture
+def solved(first, project):
+    shutil.copytree(first.folder, project.folder, dirs_exist_ok=True)
+    project.patch_workers(SHOW_RESUMING)
+    return project
+
+
+def test_a_run_leaves_stamped_datasets_and_a_table(first):
+    assert set(first.written()) == EVERYTHING
+    for path in EVERYTHING:
+        stamps = storage.read(first.results / path).attrs
+        assert json.loads(stamps["config"])["solver"]["rounds"] == 2
+        assert (stamps["seed"], stamps["ranks"]) == (0, 1)
+    errors = storage.read(first.results / "errors.nc")
+    assert errors["status"].loc["lifted", 2] == "solved"
+    assert errors["seconds"].loc["lifted", 2, "iterate"] > 0
+    assert f"solved  {errors['euler_mean'].item():.1e}" in first.output
+    assert "sweep" in first.output
+
+
+@pytest.mark.parametrize("config", [{}, {"cluster": {"ranks": 2}}], ids=["unchanged", "other ranks"])
+def test_nothing_reruns(solved, config):
+    before = solved.written()
+    assert "Nothing to be done" in solved.run(**config)
+    assert solved.written() == before
+
+
+def test_another_sector_count_runs_that_case_and_the_collection(solved):
+    assert solved.redone(sectors=[2, 1]) == {path.replace("lifted/2", "lifted/1") for path in EVERYTHING}
+
+
+def test_another_error_sample_solves_nothing(solved):
+    assert solved.redone(accuracy={"states": 16}) == {"lifted/2/errors.nc"} | VERDICT
+
+
+def test_asking_for_a_simulation_only_simulates(solved):
+    assert solved.redone(simulation={"paths": 2, "periods": 5, "burn_in": 0}) == {"lifted/2/simulation.nc"}
+
+
+def test_a_missed_limit_withdraws_the_solution_and_fails_every_rerun(solved):
+    for _ in range(2):
+        output = solved.run(status=3, accuracy={"limit": 1e-14})
+        verdict = storage.read(solved.results / "lifted/2/verdict.nc")
+        assert verdict["advice"].item() in output
+        assert not (solved.results / "lifted/2/solution.nc").exists()
+
+
+def test_a_higher_cap_continues(first, project):
+    project.patch_workers(SHOW_RESUMING)
+    project.run(status=3, solver={"max_sweeps": 2})
+    project.run()
+    assert resumed(project)[0]
+    np.testing.assert_allclose(next_capital(project), next_capital(first), rtol=1e-5)
+
+
+def test_a_higher_cap_keeps_the_work_of_every_round(solved):
+    solved.run(solver={"max_sweeps": 1000})
+    assert resumed(solved) == [True, True]
+
+
+def test_another_parameter_starts_afresh(first, solved):
+    assert solved.redone(parameters={"beta": 0.9}) == EVERYTHING
+    assert resumed(solved) == [False, False]
+    assert abs(next_capital(solved) / next_capital(first) - 1).max() > 1e-3
+
+
+def test_a_change_to_the_solver_starts_afresh_and_one_elsewhere_does_not(solved):
+    copy = solved.folder / "patch"
+    for name in "asvfi", "workflow":
+        shutil.copytree(ROOT / name, copy / name)
+    shutil.copy(ROOT / "Snakefile", copy)
+
+    def edit(path):
+        path.write_text(path.read_text() + "\n# edited\n")
+
+    edit(copy / "asvfi/cli.py")
+    assert solved.redone() == set()
+    edit(copy / "asvfi/dynamic/bellman.py")
+    assert solved.redone() == EVERYTHING
+    assert resumed(solved) == [False, False]
+
+
+def test_a_run_without_its_records_is_not_trusted(solved):
+    shutil.rmtree(solved.results / ".snakemake")
+    assert solved.redone(seed=1) == EVERYTHING
+
+
+@pytest.mark.parametrize("name", ["solution.nc", "round1/candidate.nc"])
+def test_a_truncated_file_is_made_again_while_a_reader_holds_the_results(first, solved, name):
+    path = solved.results / "lifted/2" / name
+    path.write_bytes(path.read_bytes()[:2000])
+    with xr.open_dataset(solved.results / "errors.nc") as held:
+        assert f"lifted/2/{name}" in solved.redone()
+        assert held["status"].item() == "solved"
+    np.testing.assert_allclose(next_capital(solved), next_capital(first), rtol=1e-9)
+
+
+def test_a_warm_start_gives_the_same_answer_in_fewer_sweeps(first, project):
+    project.run(warm_start=str(first.results / "lifted/2/solution.nc"))
+    warm, cold = (storage.read(one.results / "lifted/2/round0/candidate.nc") for one in (project, first))
+    assert warm["sweeps"] < cold["sweeps"]
+    np.testing.assert_allclose(next_capital(project), next_capital(first), rtol=1e-4)
+
+
+def test_plain_snakemake_gives_the_same_files_and_status(first, project):
+    snakemake = Path(sys.executable).with_name("snakemake")
+    project.command = [snakemake, "--snakefile", ROOT / "Snakefile", "--cores", "2", "--configfile", "config.yaml"]
+    assert project.redone(seed=0) == EVERYTHING
+    np.testing.assert_array_equal(next_capital(project), next_capital(first))
+    assert "no acceptable result" in project.run(status=1, accuracy={"limit": 1e-14})
+
+
+def test_a_dry_run_lists_jobs_and_changes_no_result(solved):
+    before = solved.written()
+    assert "rule iterate" in solved.run("--dry-run", "--config", "seed=1")
+    assert solved.written() == before
+    assert subprocess.run(solved.command, cwd=solved.folder, capture_output=True).returncode == 0
+    assert solved.written() == before

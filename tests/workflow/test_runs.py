@@ -1,0 +1,171 @@
+"""Whole runs: sweeps, several ranks, refusals, failures and kills."""
+
+import os
+import signal
+import subprocess
+from contextlib import suppress
+
+import numpy as np
+import psutil
+import pytest
+
+import asvfi
+from asvfi import storage
+
+QUICK = {"rounds": 1, "terms": 60}
+CAPITAL = np.array([[0.5, 2.0], [1.0, 1.1]])
+
+# While the file `hold` exists, the iteration stops just after its third save.
+HOLD = """
+import os, time
+from asvfi.storage import Restart
+def save(self, make_dataset, force=False, original=Restart.save, calls=[]):
+    original(self, make_dataset, force=True)
+    calls.append(1)
+    while len(calls) == 3 and os.path.exists("hold"):
+        open("held", "w").close()
+        time.sleep(0.05)
+Restart.save = save
+"""
+
+
+def next_capital(project):
+    return asvfi.load(project.results / "lifted/2/solution.nc").policy(capital=CAPITAL)["next_capital"].values
+
+
+@pytest.fixture(scope="module")
+def undisturbed(new_project):
+    project = new_project()
+    project.run(solver=QUICK)
+    return next_capital(project)
+
+
+def start_and_hold(project, *options, **config):
+    project.patch_workers(HOLD)
+    (project.folder / "hold").touch()
+    process = project.start(*options, solver=QUICK, **config)
+    project.wait_for(lambda: (project.folder / "held").exists() or process.poll() is not None)
+    assert process.poll() is None, process.stdout.read()
+    return process
+
+
+def assert_resumed(project, undisturbed):
+    assert "sweep 1," not in (project.results / "logs/lifted/2/round0/iterate.log").read_text()
+    np.testing.assert_allclose(next_capital(project), undisturbed, rtol=1e-5)
+
+
+def is_gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def test_a_sweep_is_collected_along_its_dimensions(project):
+    project.run(sectors=1, seed=[1, 0], scenarios={"low beta": {"beta": 0.8}, "base": {}}, solver=QUICK)
+    status = storage.read(project.results / "errors.nc")["status"]
+    assert dict(status.sizes) == {"method": 1, "sectors": 1, "scenario": 2, "seed": 2}
+    assert (status == "solved").all()
+    assert storage.read(project.results / "lifted/1/low beta/1/solution.nc").attrs["seed"] == 1
+
+
+def test_a_failed_comparison_is_recorded_and_does_not_fail_the_run(project):
+    output = project.run(sectors=4, method=["lifted", "linear"], solver={"dimension": 1})
+    status = storage.read(project.results / "errors.nc")["status"].sel(sectors=4)
+    assert status.loc["lifted"] == "solved" != status.loc["linear"]
+    assert "linear/4 (a comparison" in output
+    assert not (project.results / "linear/4/solution.nc").exists()
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"sectors": 1_000_000}, "GB of memory"),
+        ({"sectors": [2, 5000], "method": "full"}, "case full/5000: it needs about"),
+        ({"parameters": {"gama": 2}}, "gamma"),
+        ({"name": "$(touch x)"}, "a name starts with"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(project, config, message):
+    output = project.run(status=2, **config)
+    assert message in output
+    assert "Traceback" not in output
+    assert not (project.folder / "results").exists()
+
+
+def test_an_odd_results_path_stays_text(project):
+    odd = 'it\'s "$(touch hacked)" {case} <b>[red]'
+    assert odd in project.run(results=odd, sectors=1, solver=QUICK)
+    assert (project.folder / odd / "demo/lifted/1/solution.nc").exists()
+    assert not list(project.folder.rglob("hacked"))
+
+
+def test_an_exception_on_one_rank_ends_the_job_with_its_message(project):
+    project.patch_workers("""
+from asvfi.parallel import World
+def share(self, count, original=World.share):
+    if self.rank == 1:
+        raise ZeroDivisionError("only on rank one")
+    return original(self, count)
+World.share = share
+""")
+    output = project.run(status=1, cluster={"ranks": 2})
+    assert "ZeroDivisionError: only on rank one" in output
+    assert "not finished" in output
+
+
+def test_a_second_run_in_the_folder_is_refused(project, undisturbed):
+    running = start_and_hold(project)
+    assert "another run is using" in project.run(status=2, solver=QUICK)
+    (project.folder / "hold").unlink()
+    project.finish(running)
+    np.testing.assert_array_equal(next_capital(project), undisturbed)
+
+
+@pytest.mark.parametrize("victims", ["driver", "one rank", "all"])
+def test_a_killed_run_resumes_with_the_same_command(project, undisturbed, victims):
+    driver = start_and_hold(project, cluster={"ranks": 2})
+    children = psutil.Process(driver.pid).children(recursive=True)
+    ranks = [child for child in children if child.cmdline()[4:6] == ["asvfi.stages", "2"]]
+    assert len(ranks) == 2
+    for victim in {"driver": [driver], "one rank": ranks[-1:], "all": [driver, *children]}[victims]:
+        with suppress(ProcessLookupError):
+            os.kill(victim.pid, signal.SIGKILL)
+    project.finish(driver, 1 if victims == "one rank" else -signal.SIGKILL)
+    project.wait_for(lambda: all(map(is_gone, children)))
+    assert not (project.results / "lifted/2/solution.nc").exists()
+
+    (project.folder / "hold").unlink()
+    project.run(solver=QUICK, cluster={"ranks": 2})
+    assert_resumed(project, undisturbed)
+    assert storage.read(project.results / "errors.nc")["ranks"].loc["lifted", 2, "iterate"] == 2
+
+
+slurm = pytest.mark.skipif("ASVFI_TEST_SLURM" not in os.environ, reason="needs the Slurm of .ci/slurm-local.sh")
+TWO_NODES = {"ranks": 2, "nodes": 2, "partition": "debug"}
+
+
+@slurm
+def test_slurm_runs_one_world_on_two_nodes_and_resumes_after_scancel(project, undisturbed):
+    driver = start_and_hold(project, "--slurm", cluster=TWO_NODES)
+    (job,) = (log.stem for log in project.results.glob(".snakemake/slurm_logs/rule_iterate/*/*.log"))
+    subprocess.run(["scancel", job], check=True)
+    project.wait_for(lambda: not subprocess.check_output(["squeue", "--noheader", "--jobs", job]))
+    (project.folder / "hold").unlink()
+    project.finish(driver)
+    assert_resumed(project, undisturbed)
+    iterate = storage.read(project.results / "errors.nc").sel(stage="iterate")
+    assert (iterate["ranks"].item(), iterate["nodes"].item()) == (2, 2)
+
+
+@slurm
+def test_a_run_inside_an_allocation_spans_its_nodes(project, undisturbed):
+    project.command = ["salloc", "--nodes=2", "--ntasks=2", *project.command]
+    project.run(solver=QUICK, cluster={"ranks": 2})
+    assert storage.read(project.results / "errors.nc")["nodes"].loc["lifted", 2, "iterate"] == 2
+    np.testing.assert_allclose(next_capital(project), undisturbed, rtol=1e-5)
+
+
+@slurm
+def test_a_path_that_sbatch_would_expand_is_refused(project):
+    assert "cannot be given" in project.run("--slurm", status=2, results="$(touch hacked)")
+    assert not list(project.folder.rglob("hacked"))
