@@ -107,14 +107,20 @@ def _numbers(cells: Sequence[str]) -> int:
     return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
 
 
+def _yield(lines: list[str], separator: str) -> tuple[int, bool]:
+    """How many numbers `separator` splits off, and whether it splits anything."""
+    rows = [cells for _, cells in _rows(lines, separator) if len(cells) > 1]
+    return sum(map(_numbers, rows)), bool(rows)
+
+
 def _text(path: Path, columns: Sequence[str], header: bool, decimal: str | None) -> Table:
     lines = path.read_text(encoding="utf-8-sig").rstrip("\x1a").split("\n")
     sample = lines[:: len(lines) // 40 + 1]
-    separator = max(";\t|, ", key=lambda s: sum(_numbers(cells) for _, cells in _rows(sample, s) if len(cells) > 1))
+    separator = max(";\t|, ", key=lambda candidate: _yield(sample, candidate))
     rows = list(_rows(lines, separator))
     names, rows = _below_header(rows, columns) if header else _without_header(rows)
     positions = _positions(names, columns)
-    rows = [(line, cells) for line, cells in rows if not cells[0].startswith("# ") and cells != names]
+    rows = [(line, cells) for line, cells in rows if cells[0].partition(" ")[0] != "#" and cells != names]
     width = max(position for position, name in enumerate(names) if name) + 1
     for line, cells in rows:
         if len(cells) < width or any(cells[len(names) :]):

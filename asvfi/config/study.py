@@ -130,7 +130,7 @@ class ChaosConfig(Settings):
     multi_element: bool = Field(False, description="Fit one expansion to each smooth region of a function that jumps.")
     regions: int | None = Field(None, ge=1, le=8, description="Their number. By default it is validated.")
     adaptive: bool = Field(False, description="Run the function until `tolerance` is met, in place of `samples`.")
-    tolerance: Positive | None = Field(None, description="The nrmsd to reach: 1e-3, or 5e-3 with several regions.")
+    tolerance: Positive | None = Field(None, description="The nrmsd to reach: 1e-3, or 1e-2 with several regions.")
     max_runs: int = Field(5000, ge=12, le=10**6, description="The most runs for an output, finite differences counted.")
 
     @model_validator(mode="after")

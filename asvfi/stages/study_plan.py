@@ -1,8 +1,9 @@
 """The jobs of a study: what each depends on, about what it costs, and the closing table."""
 
+from pathlib import Path
 from typing import Any
 
-from asvfi import storage
+from asvfi import storage, surrogates
 from asvfi.config.schema import Config
 from asvfi.config.study import BUDGETS, StudyConfig
 from asvfi.files import digest, source_digest
@@ -27,7 +28,8 @@ def outline(config: Config) -> Outline:
     assert study is not None
     samples, inputs = sources.check(study)
     outputs, budget = len(study.output_names), BUDGETS[study.budget]
-    source = source_digest("study", "surrogates", "tables.py", "config/study.py", "stages/study_tasks.py")
+    estimators = sorted(f"surrogates/{file.name}" for file in Path(surrogates.__file__).parent.glob("*.py"))
+    source = source_digest(*estimators, "study", "tables.py", "config/study.py", "stages/study_tasks.py")
 
     def step(rule: str, output: str, keys: tuple[str, ...], *more: Any, **options: Any) -> Step:
         return Step(

@@ -27,7 +27,7 @@ TEST_POINTS = 2000
 
 
 def compare(study: StudyConfig, seed: int, runs: xr.Dataset, directions: xr.Dataset, world: World) -> xr.Dataset:
-    """`comparison_<measure>` over (output, method, size, seed); NaN where a method cannot work at a size."""
+    """`comparison_<measure>` over (output, estimator, size, seed); NaN where an estimator cannot work at a size."""
     inputs, budget = inputs_of(runs), BUDGETS[study.budget]
     data = [checks.samples(*samples_of(runs, output)) for output in range(runs.sizes["output"])]
     count = len(data[0].values)
@@ -58,8 +58,8 @@ def compare(study: StudyConfig, seed: int, runs: xr.Dataset, directions: xr.Data
     table = np.moveaxis(world.concatenate(results).reshape(*shape, len(MEASURES)), 0, -2)
     return xr.Dataset(
         {
-            f"comparison_{name}": (("output", "method", "size", "seed"), table[..., k])
+            f"comparison_{name}": (("output", "estimator", "size", "seed"), table[..., k])
             for k, name in enumerate(MEASURES)
         },
-        coords={"output": runs["output"], "method": methods, "size": np.array(sizes, int), "seed": np.arange(seeds)},
+        coords={"output": runs["output"], "estimator": methods, "size": np.array(sizes, int), "seed": np.arange(seeds)},
     )

@@ -155,12 +155,12 @@ class AdaptiveChaos(_Adaptive, ProjectedChaos):
 class AdaptiveMultiElementChaos(_Adaptive, MultiElementChaos):
     """A `MultiElementChaos` that is sampled as `AdaptiveChaos` is, with half of its new runs on the borders."""
 
-    _FIRST, _POOL, _CONFIRMATIONS = 32, 2**16, 3
+    _FIRST, _POOL, _CONFIRMATIONS = 24, 2**16, 2
 
     def __init__(
         self,
         inputs: Sequence[Any],
-        tolerance: float = 5e-3,
+        tolerance: float = 1e-2,
         max_runs: int = 5000,
         n_components: int | float | str = "validation",
         solver: str = "auto",

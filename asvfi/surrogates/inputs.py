@@ -5,6 +5,7 @@ A bounded input fills [-1, 1]. An unbounded one gets the mean and variance of a 
 no input looks more active than another because of its units or its family.
 """
 
+import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -144,7 +145,9 @@ def _discretised(distribution: Any) -> tuple[np.ndarray, np.ndarray]:
     t = (np.arange(135 if np.isinf(distribution.support()).any() else 100) + 0.5) / 32
     tail = expit(-np.pi * np.sinh(t))
     weights = np.tile(np.cosh(t) * tail * (1 - tail), 2)
-    nodes = np.concatenate([distribution.ppf(tail), distribution.isf(tail)])
+    with warnings.catch_warnings():  # a beta's farthest quantiles converge slowly, and carry next to no weight
+        warnings.simplefilter("ignore", RuntimeWarning)
+        nodes = np.concatenate([distribution.ppf(tail), distribution.isf(tail)])
     return np.log(nodes) if distribution.dist.name in LOGARITHMIC else nodes, weights / weights.sum()
 
 

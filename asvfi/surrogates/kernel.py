@@ -14,6 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
+BLOCK = 2**15
+"""Entries that are worked on at once, so that they stay in cache."""
+
 
 class Observations(NamedTuple):
     """Where (n, dimension) something is observed, and along which axis (n,); -1 marks a value."""
@@ -54,15 +57,17 @@ def _lever(axes: np.ndarray, slopes: np.ndarray, own: np.ndarray, other: np.ndar
 def covariance(left: Observations, right: Observations, lengths: np.ndarray) -> np.ndarray:
     """The prior covariance (left, right) at unit signal variance."""
     z, w = left.points / lengths, right.points / lengths
-    result = _correlation(z, w)
-    if left.axes.max() < 0 and right.axes.max() < 0:
-        return result
-    u = right.slopes(lengths)
-    factor = _lever(right.axes, u, w, z).T
-    if left.axes.max() >= 0:
-        v = left.slopes(lengths)
-        factor = factor * _lever(left.axes, v, z, w) + v @ u.T
-    result *= factor
+    v, u = left.slopes(lengths), right.slopes(lengths)
+    result = np.empty((len(z), len(w)))
+    block = max(16, BLOCK // len(w))
+    for start in range(0, len(z), block):
+        rows = slice(start, start + block)
+        factor: np.ndarray | float = 1.0
+        if right.axes.max() >= 0:
+            factor = z[rows] @ u.T + ((right.axes < 0) - np.einsum("ij,ij->i", u, w))
+        if left.axes[rows].max() >= 0:
+            factor = factor * _lever(left.axes[rows], v[rows], z[rows], w) + v[rows] @ u.T
+        np.multiply(_correlation(z[rows], w), factor, out=result[rows])
     return result
 
 

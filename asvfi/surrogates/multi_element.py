@@ -118,7 +118,7 @@ class MultiElementChaos(Chaos):
 
     def _restore(self, dataset: "xr.Dataset") -> None:
         self.classifier_ = read_part(Classifier, dataset, "border")
-        self.n_regions_, self.validation_error_ = len(self.classifier_.weights), float(dataset["validation_error"])
+        self.n_regions_, self.validation_error_ = self.classifier_.owners.max() + 1, float(dataset["validation_error"])
         self.expansions_ = [read_part(Expansion, dataset, f"region{k}") for k in range(self.n_regions_)]
 
 

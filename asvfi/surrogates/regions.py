@@ -7,11 +7,13 @@ Two clusterings are proposed. One joins neighbours between which the function is
 is of third order in their distance within a region and the size of the jump across regions, so the minimum
 spanning tree falls apart at its heaviest edges. The other is k-means on values and gradients.
 
-The classifier is logistic regression on polynomials, the simplest that separates the clusters.
+The classifier is logistic regression on polynomials, the simplest that separates the clusters. A border with
+corners takes several linear scores for one region instead, each winning along one facet.
 """
 
 import warnings
 from dataclasses import dataclass
+from itertools import product
 from typing import ClassVar
 
 import numpy as np
@@ -31,24 +33,27 @@ NEIGHBOURS = 10
 
 @dataclass(frozen=True)
 class Classifier:
-    """A polynomial score for each region, in the coordinates u directions'. The highest score wins."""
+    """Polynomial scores in the coordinates u directions', each owned by a region. The highest score wins."""
 
     directions: np.ndarray
     recurrence: np.ndarray
     exponents: np.ndarray
     weights: np.ndarray
+    owners: np.ndarray
 
     DIMS: ClassVar = {
         "directions": ("direction", "input"),
         "recurrence": ("a_b", "degree", "direction"),
         "exponents": ("term", "direction"),
-        "weights": ("region", "term"),
+        "weights": ("score", "term"),
+        "owners": ("score",),
     }
 
     def scores(self, standard: np.ndarray) -> np.ndarray:
         """(regions, n) at `standard` (n, inputs)."""
         parts = np.array_split(standard @ self.directions.T, 1 + len(standard) // 4096)
-        return np.hstack([self.weights @ polynomials.basis(z, self.recurrence, self.exponents) for z in parts])
+        scores = np.hstack([self.weights @ polynomials.basis(z, self.recurrence, self.exponents) for z in parts])
+        return np.array([scores[self.owners == region].max(axis=0) for region in range(self.owners.max() + 1)])
 
     def regions(self, standard: np.ndarray) -> np.ndarray:
         return self.scores(standard).argmax(axis=0)
@@ -89,30 +94,52 @@ def value_clusters(samples: Samples, count: int) -> list[np.ndarray]:
 
 
 def fit_classifier(points: np.ndarray, labels: np.ndarray, hints: list[np.ndarray]) -> Classifier:
-    """The simplest classifier of `points` (samples, inputs) that makes no mistake, or else the best.
+    """The classifier of `points` (samples, inputs) with the least sum of its mistakes and its size.
 
     `hints` are sets of directions (dimension, inputs) along which the border may lie.
     """
     count, inputs = points.shape
-    if labels.max() == 0:
-        return Classifier(np.eye(1, inputs), np.ones((2, 1, 1)), np.zeros((1, 1), int), np.ones((1, 1)))
-    spaces = [(rows, order) for rows in [*hints, np.eye(inputs)] for order in (1, 2, 3, 4, 6, 8)]
-    sized = [(polynomials.term_count(len(rows), order), rows, order) for rows, order in spaces]
-    best: tuple[float, Classifier] | None = None
-    for terms, rows, order in sorted(sized, key=lambda space: space[0]):
-        if best is not None and (terms > min(count / 3, 300) or terms / 2 >= best[0]):
+    regions = labels.max() + 1
+    if regions == 1:
+        return Classifier(
+            np.eye(1, inputs), np.ones((2, 1, 1)), np.zeros((1, 1), int), np.ones((1, 1)), np.zeros(1, int)
+        )
+    plain = np.ones(regions, int)
+    forms = [(rows, order, plain) for rows in [*hints, np.eye(inputs)] for order in (1, 2, 3, 4, 6, 8)]
+    for region, facets in product(range(regions), (2, 3, 4)):
+        forms.append((np.eye(inputs), 1, np.where(np.arange(regions) == region, facets, 1)))
+    sizes = [polynomials.term_count(len(rows), order) * (facets.sum() - 1) for rows, order, facets in forms]
+    best, least = None, np.inf
+    for size, form in sorted(zip(sizes, forms, strict=True), key=lambda pair: pair[0]):
+        if best is not None and (size > min(count / 3, 300) or size >= least):
             break
-        z, exponents = points @ rows.T, polynomials.total_degree(len(rows), order)
-        recurrence = polynomials.recurrence(z, order)
-        features = polynomials.basis(z, recurrence, exponents).T
-        with warnings.catch_warnings():  # separable classes have no finite optimum; any late iterate will do
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            warnings.simplefilter("ignore", LinAlgWarning)
-            model = LogisticRegression(C=1e9, solver="newton-cholesky", tol=1e-9, max_iter=40, fit_intercept=False)
-            weights = model.fit(features, labels).coef_
-        weights = np.vstack([-weights, weights]) if len(weights) == 1 else weights
-        cost = terms / 2 + 2 * np.sum((features @ weights.T).argmax(axis=1) != labels)
-        if best is None or cost < best[0]:
-            best = cost, Classifier(rows, recurrence, exponents.copy(), weights)
+        classifier = _trained(points, labels, *form)
+        if (cost := size + 4 * np.sum(classifier.regions(points) != labels)) < least:
+            best, least = classifier, cost
     assert best is not None
-    return best[1]
+    return best
+
+
+def _trained(points: np.ndarray, labels: np.ndarray, rows: np.ndarray, order: int, facets: np.ndarray) -> Classifier:
+    """Region r gets `facets[r]` scores. Its samples start out split by k-means, then move to their highest score."""
+    z, exponents = points @ rows.T, polynomials.total_degree(len(rows), order)
+    recurrence = polynomials.recurrence(z, order)
+    features = polynomials.basis(z, recurrence, exponents).T
+    owners = np.repeat(np.arange(len(facets)), facets)
+    chosen = np.searchsorted(owners, labels)
+    with warnings.catch_warnings():  # separable classes have no finite optimum; any late iterate will do
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.simplefilter("ignore", LinAlgWarning)
+        for region in np.flatnonzero(facets > 1):
+            chosen[labels == region] += KMeans(facets[region], n_init=1, random_state=0).fit_predict(
+                z[labels == region]
+            )
+        for _ in range(8):
+            model = LogisticRegression(C=1e9, solver="newton-cholesky", tol=1e-9, max_iter=40, fit_intercept=False)
+            weights = model.fit(features, chosen).coef_
+            weights = np.vstack([-weights, weights]) if len(weights) == 1 else weights
+            allowed = owners[model.classes_] == labels[:, None]
+            before, chosen = chosen, model.classes_[np.where(allowed, features @ weights.T, -np.inf).argmax(axis=1)]
+            if (chosen == before).all():
+                break
+    return Classifier(rows, recurrence, exponents.copy(), weights, owners[model.classes_])

@@ -1,0 +1,237 @@
+"""Surrogates beside scikit-learn, SMT and pygpc, and how a study's cost grows. One core, one BLAS thread.
+
+.venv/bin/python benchmarks/studies.py [processes] [chaos] [growth] [bands]
+"""
+
+import sys
+import time
+import tracemalloc
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from scipy import stats
+from study_peers import Pygpc, gekpls, scikit_learn
+from threadpoolctl import threadpool_limits
+
+import asvfi
+from asvfi.config.study import StudyConfig
+from asvfi.parallel import World
+from asvfi.study import directions, fitting, functions, measures, sampling
+from asvfi.study.functions import BUILT_IN
+from asvfi.study.measures import errors
+from asvfi.study.runner import Journal
+
+UNIT = stats.uniform(0, 1)
+
+
+def timed(call):
+    """The result, and the least time of the repeats that fit into a fifth of a second."""
+    times = []
+    while len(times) < 5 and sum(times) < 0.2:
+        started = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - started)
+    return result, min(times)
+
+
+def row(job, size, ours, error, peer=None, theirs=None, seeds=1):
+    """Medians over seeds. `ours` and `theirs` take a seed, and `error` a result and its seed."""
+
+    def measured(call):
+        results = [timed(partial(call, seed)) for seed in range(seeds)]
+        return np.median([(seconds, error(result, seed)) for seed, (result, seconds) in enumerate(results)], axis=0)
+
+    seconds, own_error = measured(ours)
+    tracemalloc.start()
+    ours(0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    peer_seconds, peer_error = measured(theirs) if theirs else (np.nan, np.nan)
+    return {
+        "job": job,
+        "size": size,
+        "interface": "python",
+        "seconds": float(seconds),
+        "peak_bytes": peak,
+        "error": float(own_error),
+        "peer": peer or "",
+        "peer_seconds": float(peer_seconds),
+        "peer_error": float(peer_error),
+    }
+
+
+def draw(function, count, seed):
+    """Training points, their values and gradients, then 1,000 test points and their values."""
+    points = np.random.default_rng(seed).uniform(function.low, function.high, (count + 1000, function.inputs))
+    values, gradients = function.evaluate(points)
+    return points[:count], values[:count], gradients[:count], points[count:], values[count:]
+
+
+def process_row(name, count, seeds, dimension, measure="relative_rmse", smt=False):
+    data = [draw(BUILT_IN[name], count, seed) for seed in range(seeds)]
+
+    def ours(seed):
+        X, y, G, test, _ = data[seed]
+        return (asvfi.ASGP().fit(X, y, G) if dimension else asvfi.GaussianProcess().fit(X, y)).predict(test)
+
+    def theirs(seed):
+        X, y, G, test, _ = data[seed]
+        return gekpls(X, y, G, test) if smt else scikit_learn(X, y, G, dimension, test)
+
+    job = f"{'ASGP' if dimension else 'GP on values'}, {name}, {measure}"
+    peer = "SMT GEKPLS" if smt else "scikit-learn"
+    return row(job, f"{count} samples", ours, lambda fit, s: errors(data[s][-1], fit)[measure], peer, theirs, seeds)
+
+
+def processes():
+    """Fit, and predict at 1,000 points."""
+    for count in (4, 8, 16, 32):
+        yield process_row("exponential_2", count, 20, 1)
+    yield process_row("exponential_10", 300, 3, 1)
+    yield process_row("exponential_50", 100, 3, 1)
+    yield process_row("exponential_50", 100, 1, 1, smt=True)
+    for count, seeds in ((100, 3), (250, 3), (1000, 1)):
+        yield process_row("three_directions", count, seeds, 3, "max_error")
+    yield process_row("exponential_2", 32, 20, None)
+    yield process_row("exponential_10", 300, 3, None)
+
+
+def held_out(function, inputs):
+    test = np.random.default_rng(99).random((20_000, inputs))
+    return lambda surrogate, _: errors(function(test)[0], surrogate.predict(test))["nrmsd"]
+
+
+def static_row(inputs, seeds):
+    """Genz's function, with its frequency scaled so that the phase has the spread that it has at two inputs."""
+    scale = np.sqrt(2 / inputs)
+
+    def function(X):
+        values, gradients = functions.genz_oscillatory(scale * X)
+        return values, scale * gradients
+
+    def ours(seed):
+        X = np.random.default_rng(seed).random((100, inputs))
+        chaos = asvfi.ProjectedChaos([UNIT] * inputs, order=10).fit(X, *function(X))
+        chaos.sensitivity()
+        return chaos
+
+    def theirs(seed):
+        options = {"order": [10], "order_max": 10, "n_grid": 100, "eps": 1e9}
+        chaos = Pygpc("StaticProjection", lambda X: function(X)[0], inputs, seed, **options)
+        chaos.sensitivities()
+        return chaos
+
+    job = "chaos of order 10 and sensitivities, genz_oscillatory, nrmsd"
+    return row(job, f"{inputs} inputs", ours, held_out(function, inputs), "pygpc", theirs, seeds)
+
+
+def chaos():
+    """pygpc runs the function itself, which takes no measurable time."""
+    yield static_row(2, 20)
+    yield static_row(10, 3)
+    yield static_row(30, 1)
+
+    def adaptive(form, function):
+        return lambda seed: form([UNIT] * 2, random_state=seed).fit_function(lambda X: function(X)[0])
+
+    def static(seed):
+        X = np.random.default_rng(seed).random((2000, 2))
+        return asvfi.MultiElementChaos([UNIT] * 2).fit(X, *jump(X))
+
+    genz, jump = functions.genz_oscillatory, functions.discontinuous
+    growing = {"order_start": 2, "order_end": 15, "eps": 1e-3, "n_grid_gradient": 10, "adaptive_sampling": False}
+    classifier = {"classifier": "learning", "classifier_options": None}
+    cases = [
+        ("adaptive chaos", genz, adaptive(asvfi.AdaptiveChaos, genz), "RegAdaptiveProjection", growing),
+        (
+            "multi-element chaos",
+            jump,
+            static,
+            "MEStaticProjection",
+            {"order": [3, 3], "order_max": 3, "n_grid": 2000, "eps": 1e9} | classifier,
+        ),
+        (
+            "adaptive multi-element chaos",
+            jump,
+            adaptive(asvfi.AdaptiveMultiElementChaos, jump),
+            "MERegAdaptiveProjection",
+            growing | classifier | {"eps": 0.75, "projection": True, "n_samples_discontinuity": 12, "n_grid_init": 50},
+        ),
+    ]
+    for job, function, ours, algorithm, options in cases:
+        runs = {}
+
+        def theirs(seed, function=function, algorithm=algorithm, options=options, runs=runs):
+            fitted = Pygpc(algorithm, lambda X: function(X)[0], 2, seed, **options)
+            runs["peer"] = fitted.runs
+            return fitted
+
+        result = row(f"{job}, {function.__name__}, nrmsd", "", ours, held_out(function, 2), "pygpc", theirs)
+        yield result | {"size": f"{getattr(ours(0), 'n_runs_', 6000)} runs, the peer {runs['peer']}"}
+
+
+def study_row(samples, inputs):
+    bound = float(inputs**-0.5)
+    study = StudyConfig(
+        function="genz_oscillatory",
+        inputs={f"x1..x{inputs}": {"low": -bound, "high": bound}},
+        samples=samples,
+        surrogates=["asgp", "chaos"],
+    )
+
+    def ours(seed):
+        with TemporaryDirectory() as folder:
+            journal = Journal(Path(folder), "key", 0)
+            runs = sampling.run(study, seed, sampling.design(study, seed), World(), journal, lambda _: None)
+        found = directions.estimate(study, seed, runs)
+        return measures.measure(study, seed, runs, found, fitting.fit(study, runs, found))
+
+    size = f"{samples} samples, {inputs} inputs"
+    return row("study from design to errors, nrmsd", size, ours, lambda result, _: float(result["nrmsd"].max()))
+
+
+def growth():
+    for samples, inputs in ((2000, 10), (20_000, 10), (2000, 100), (200, 100), (200, 1000)):
+        yield study_row(samples, inputs)
+
+
+def bands():
+    """Print the coverage of the 95% band, and its median half-width over the RMS error, at 1,000 held-out points."""
+    for estimator in (asvfi.ASGP, asvfi.GaussianProcess):
+        for with_gradients in (True, False):
+            found = {}
+            for name, function in BUILT_IN.items():
+                for seed, count in enumerate((60, 100, 200)):
+                    X, y, G, test, truth = draw(function, count, seed)
+                    mean, std = estimator().fit(X, y, G if with_gradients else None).predict(test, return_std=True)
+                    rms = errors(truth, mean)["rmse"]
+                    found[name, count] = np.mean(abs(mean - truth) <= 1.96 * std), 1.96 * np.median(std) / rms
+            coverage, width = np.transpose(list(found.values()))
+            print(
+                f"{estimator.__name__} {'with' if with_gradients else 'without'} gradients: coverage "
+                f"{coverage.mean():.1%} (least {coverage.min():.0%}), half-width {np.median(width):.1f} "
+                f"(most {width.max():.1f}) times the RMS error"
+            )
+    return []
+
+
+PARTS = {part.__name__: part for part in (processes, chaos, growth, bands)}
+
+
+def rows():
+    with threadpool_limits(1):
+        return [result for part in (processes, chaos, growth) for result in part()]
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        for name in sys.argv[1:] or PARTS:
+            for r in PARTS[name]():
+                line = f"| {r['job']} | {r['size']} | {r['seconds']:.2g} | {r['peak_bytes'] / 1e6:.1f} |"
+                line += f" {r['error']:.1e} |"
+                if r["peer"]:
+                    ratio = r["peer_seconds"] / r["seconds"]
+                    line += f" {r['peer']} | {r['peer_seconds']:.2g} | {r['peer_error']:.1e} | {ratio:.1f} |"
+                print(line, flush=True)
