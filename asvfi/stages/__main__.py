@@ -5,6 +5,7 @@ A request is a line of JSON on standard input, `[function, argument]`, and is an
 the numerical libraries once; a worker under MPI serves one. Answers are marked lines on standard output.
 """
 
+import faulthandler
 import json
 import os
 import pkgutil
@@ -19,6 +20,7 @@ from typing import IO, Any, NoReturn
 from asvfi.errors import InputError
 from asvfi.stages import MARK
 
+_SECONDS_TO_JOIN = 300
 _ANSWERS = os.dup(1)  # Out of reach of a user's function that redirects its output.
 
 
@@ -46,7 +48,9 @@ def _serve(ranks: int, modules: list[str]) -> None:
     threading.Thread(target=_follow_parent, args=[os.getppid()], daemon=True).start()
     from asvfi.parallel import World
 
+    faulthandler.dump_traceback_later(_SECONDS_TO_JOIN, exit=True)  # MPI_Init can hang, and holds the GIL.
     world = World() if ranks == 1 else World.launched(ranks)
+    faulthandler.cancel_dump_traceback_later()
     requests: SimpleQueue[bytes] = SimpleQueue()
     if world.rank == 0:
         threading.Thread(target=_listen, args=[os.fdopen(os.dup(0), "rb"), requests], daemon=True).start()

@@ -15,14 +15,13 @@ from asvfi import storage
 QUICK = {"rounds": 1, "terms": 60}
 CAPITAL = np.array([[0.5, 2.0], [1.0, 1.1]])
 
-# While the file `hold` exists, the iteration stops just after its third save.
+# While the file `hold` exists, the iteration stops once it has saved its third sweep.
 HOLD = """
 import os, time
 from asvfi.storage import Restart
-def save(self, make_dataset, force=False, original=Restart.save, calls=[]):
+def save(self, make_dataset, force=False, original=Restart.save):
     original(self, make_dataset, force=True)
-    calls.append(1)
-    while len(calls) == 3 and os.path.exists("hold"):
+    while make_dataset().sizes["sweep"] >= 3 and os.path.exists("hold"):
         open("held", "w").close()
         time.sleep(0.05)
 Restart.save = save
@@ -43,6 +42,7 @@ def undisturbed(new_project):
 def start_and_hold(project, *options, **config):
     project.patch_workers(HOLD)
     (project.folder / "hold").touch()
+    (project.folder / "held").unlink(missing_ok=True)
     process = project.start(*options, solver=QUICK, **config)
     project.wait_for(lambda: (project.folder / "held").exists() or process.poll() is not None)
     assert process.poll() is None, process.stdout.read()
@@ -121,18 +121,18 @@ def test_a_second_run_in_the_folder_is_refused(project, undisturbed):
     np.testing.assert_array_equal(next_capital(project), undisturbed)
 
 
-@pytest.mark.parametrize("victims", ["driver", "one rank", "all"])
-def test_a_killed_run_resumes_with_the_same_command(project, undisturbed, victims):
-    driver = start_and_hold(project, cluster={"ranks": 2})
-    children = psutil.Process(driver.pid).children(recursive=True)
-    ranks = [child for child in children if child.cmdline()[4:6] == ["asvfi.stages", "2"]]
-    assert len(ranks) == 2
-    for victim in {"driver": [driver], "one rank": ranks[-1:], "all": [driver, *children]}[victims]:
-        with suppress(ProcessLookupError):
-            os.kill(victim.pid, signal.SIGKILL)
-    project.finish(driver, 1 if victims == "one rank" else -signal.SIGKILL)
-    project.wait_for(lambda: all(map(is_gone, children)))
-    assert not (project.results / "lifted/2/solution.nc").exists()
+def test_a_killed_run_resumes_with_the_same_command(project, undisturbed):
+    for victims in "driver", "one rank", "all":
+        driver = start_and_hold(project, cluster={"ranks": 2})
+        children = psutil.Process(driver.pid).children(recursive=True)
+        ranks = [child for child in children if child.cmdline()[4:6] == ["asvfi.stages", "2"]]
+        assert len(ranks) == 2
+        for victim in {"driver": [driver], "one rank": ranks[-1:], "all": [driver, *children]}[victims]:
+            with suppress(ProcessLookupError):
+                os.kill(victim.pid, signal.SIGKILL)
+        project.finish(driver, 1 if victims == "one rank" else -signal.SIGKILL)
+        project.wait_for(lambda children=children: all(map(is_gone, children)))
+        assert not (project.results / "lifted/2/solution.nc").exists()
 
     (project.folder / "hold").unlink()
     project.run(solver=QUICK, cluster={"ranks": 2})
