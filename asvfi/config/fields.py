@@ -1,6 +1,7 @@
 """Kinds of value that several sections of the config share."""
 
 import re
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -12,11 +13,12 @@ T = TypeVar("T")
 def _name(value: Any) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int):
         raise ValueError("a name must be text, so put it in quotes")
-    if not re.fullmatch(r"\w[\w .+-]{0,79}(?<![ .])", str(value)):
+    name = unicodedata.normalize("NFC", str(value))
+    if not re.fullmatch(r"\w[\w .+-]{0,79}(?<![ .])", name):
         raise ValueError(
             "a name starts with a letter or digit, and holds up to 80 letters, digits, spaces and the signs . + - _"
         )
-    return str(value)
+    return name
 
 
 def _listed(value: Any) -> list[Any]:

@@ -24,11 +24,11 @@ def run_workflow(config_file: Path, cores: str, slurm: bool, options: Sequence[s
     Driver.requested = config_file.absolute(), pool
     parser, arguments = parse_args(
         [
-            *options,
             f"--snakefile={shipped('Snakefile')}",
             f"--workflow-profile={shipped('workflow/profiles/default')}",
             *([f"--profile={shipped('workflow/profiles/slurm')}"] if slurm else []),
             f"--cores={cores}" if not slurm else f"--local-cores={2 if cores == 'all' else cores}",
+            *options,
         ]
     )
     if arguments.quiet is None and not (arguments.dryrun or arguments.verbose):

@@ -39,8 +39,14 @@ class Context:
         return self.config.folder / self.job.step.output
 
     def read(self, name: str) -> xr.Dataset:
-        """The rule's input of that name."""
-        dataset = storage.read(self.config.folder / self.job.inputs[name])
+        """The rule's input of that name. Its key is checked, since Snakemake trusts a file whose record is lost."""
+        path = self.job.inputs[name]
+        dataset = storage.read(self.config.folder / path)
+        if any(
+            step.output == path and step.key != dataset.attrs["key"] for step in read_plan(self.job.plan_file).steps
+        ):
+            (self.config.folder / path).unlink(missing_ok=True)
+            raise InputError(f"{path} was made with other settings, and has been removed. Run the command again.")
         self._stages |= stages_behind(dataset)
         return dataset
 

@@ -132,6 +132,11 @@ def test_a_run_without_its_records_is_not_trusted(solved):
     assert solved.redone(seed=1) == EVERYTHING
 
 
+def test_an_input_made_with_other_settings_is_never_used(solved):
+    only_iterate = ["--allowed-rules", "iterate", "--", "lifted/2/round0/candidate.nc"]
+    assert "made with other settings" in solved.run(*only_iterate, status=1, seed=1)
+
+
 @pytest.mark.parametrize("name", ["solution.nc", "round1/candidate.nc"])
 def test_a_truncated_file_is_made_again_while_a_reader_holds_the_results(first, solved, name):
     path = solved.results / "lifted/2" / name
