@@ -28,13 +28,13 @@ def main() -> None:
 
 @main.command(context_settings={"ignore_unknown_options": True})
 @click.argument("config", type=CONFIG_FILE)
-@click.option("--cores", default="all", show_default=True, metavar="N", help="Cores to use on this machine.")
+@click.option("--cores", default="all", show_default=True, metavar="N", help="Cores to use, Slurm jobs aside.")
 @click.option("--slurm", is_flag=True, help="Submit the costly jobs to Slurm.")
 @click.argument("snakemake_options", nargs=-1, type=click.UNPROCESSED)
 def run(config: Path, cores: str, slurm: bool, snakemake_options: tuple[str, ...]) -> None:
     """Run what CONFIG asks for and is not done yet.
 
-    Other options go to Snakemake: --dry-run lists the jobs, and --config sectors=10 replaces a key.
+    Other options, after CONFIG, go to Snakemake: --dry-run lists the jobs, and --config sectors=10 replaces a key.
 
     \b
     Exit status: 0  every case is solved

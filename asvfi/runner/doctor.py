@@ -24,17 +24,22 @@ def probe(_: None, world: "World", *__: Any) -> dict[str, Any]:
     return {"library": library(), "hosts": world.hosts(), "counted": int(world.sum(1))}
 
 
+def _give_up(worker: Worker) -> None:
+    click.echo(f"The ranks gave no answer in {_PATIENCE:.0f} s.")
+    worker.close(patience=0)
+
+
 def examine(configured_launcher: str | None, ranks: int) -> bool:
     launch = launcher(configured_launcher)
     click.echo(f"Launcher: {shlex.join([*launch, '-n', str(ranks)])}")
     try:
         worker = Worker(Path.cwd(), ranks=ranks, launch=launch)
-        deadline = threading.Timer(_PATIENCE, worker.close, [0])
+        deadline = threading.Timer(_PATIENCE, _give_up, [worker])
         deadline.daemon = True
         deadline.start()
         found = worker.call(f"{__name__}:probe", None)
     except (InputError, JobError) as error:
-        click.echo(f"Failed (a launcher gets {_PATIENCE:.0f} s): {error}")
+        click.echo(f"Failed: {error}")
         return False
     worker.close(patience=_PATIENCE)
     placement = ", ".join(f"{count} on {host}" for host, count in Counter(found["hosts"]).items())

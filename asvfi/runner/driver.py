@@ -54,6 +54,8 @@ class Driver:
 
     @classmethod
     def _begin(cls, workflow: Any) -> "Driver":
+        if workflow.overwrite_workdir:
+            raise InputError("--directory is not supported: choose the folder with `results` and `name` in the config")
         files, pool = ([cls.requested[0]], cls.requested[1]) if cls.requested else ([], Pool(Path.cwd()))
         config = load([*files, *workflow.config_settings.configfiles], workflow.config_settings.config)
         plan = Plan.model_validate(pool.call(f"{_BOOKENDS}:prepare", config.model_dump(mode="json")))
@@ -122,10 +124,11 @@ class Driver:
 
         step = self._step(rule, wildcards)
         for path in step.withdraws:
-            (self.config.folder / path).unlink(missing_ok=True)
+            folder.withdraw(self.config.folder / path)
         job = Job(plan_file=self._plan_file, step=step, inputs=dict(inputs.items()))
         ranks = self._ranks(step)
-        label = f"{step.output.rpartition('/')[0]} {rule}".strip() + (f" on {ranks} ranks" if ranks > 1 else "")
+        label = f"{step.wildcards.get('group') or step.output.rpartition('/')[0]} {rule}".strip()
+        label += f" on {ranks} ranks" if ranks > 1 else ""
         log_file = self.config.folder / log[0]
         self.failures.pop(step.output, None)
         try:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import uuid
 from pathlib import Path
 
@@ -33,3 +34,11 @@ def take(plan: Plan) -> Path:
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from None
     return plan_file
+
+
+def withdraw(path: Path) -> None:
+    """Remove a published file or folder, which another job may be removing too."""
+    if path.suffix:
+        path.unlink(missing_ok=True)
+    else:
+        shutil.rmtree(path, ignore_errors=True)

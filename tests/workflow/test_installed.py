@@ -65,3 +65,10 @@ def test_init_overwrites_nothing(tmp_path):
     result = CliRunner().invoke(main, ["init", str(tmp_path)])
     assert (result.exit_code, "already holds my_model.py" in result.output) == (2, True)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"my_model.py": "mine"}
+
+
+@pytest.mark.parametrize("options", [["--cores", "many"], ["--config", "solver.rounds=1"], ["--directory", "there"]])
+def test_a_bad_option_is_refused_by_name(project, options):
+    output = project.run(*options, status=2)
+    assert options[0] in output
+    assert "Traceback" not in output
