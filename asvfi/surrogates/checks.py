@@ -10,6 +10,8 @@ from asvfi.errors import InputError
 FEWEST_SAMPLES = 3
 """Leave-one-out errors need two samples to remain."""
 
+TWIN = 2.0**-24
+
 
 class TooFewSamplesError(InputError):
     """More samples would cure this."""
@@ -64,7 +66,8 @@ def samples(X: ArrayLike, y: ArrayLike, gradients: ArrayLike | None, inputs: int
     if slopes is not None and slopes.shape != points.shape:
         raise InputError(f"gradients must have the shape of X, {points.shape}, but have {slopes.shape}")
     checked = Samples(points, values.ravel(), slopes)
-    if len(np.unique(points[:, 0])) < len(points):
+    first = np.sort(points[:, 0])
+    if (np.diff(first) <= TWIN * np.abs(first[1:])).any():
         checked = _merged(checked)
     if len(checked.points) < FEWEST_SAMPLES:
         raise InputError(f"a fit needs at least {FEWEST_SAMPLES} distinct samples, but got {len(checked.points)}")
@@ -72,8 +75,14 @@ def samples(X: ArrayLike, y: ArrayLike, gradients: ArrayLike | None, inputs: int
 
 
 def distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The row at which each distinct point first occurs, rising, and for each row its point's place in that list."""
-    _, first, group = np.unique(points, axis=0, return_index=True, return_inverse=True)
+    """The row at which each distinct point first occurs, rising, and for each row its point's place in that list.
+
+    Points are the same if they agree to `TWIN`, both of their own size and of their column's range.
+    """
+    mantissa, exponent = np.frexp(points)
+    place = (points - points.min(axis=0)) / (np.ptp(points, axis=0) + 1e-300)
+    keys = np.column_stack([np.ldexp(np.rint(mantissa / TWIN), exponent), np.rint(place / TWIN)]) + 0.0
+    _, first, group = np.unique(keys, axis=0, return_index=True, return_inverse=True)
     return np.sort(first), np.argsort(np.argsort(first))[group]
 
 
@@ -85,7 +94,7 @@ def _merged(given: Samples) -> Samples:
         np.add.at(total, group, array)
         return (total.T / np.bincount(group)).T
 
-    return Samples(given.points[first], mean(given.values), None if given.gradients is None else mean(given.gradients))
+    return Samples(mean(given.points), mean(given.values), None if given.gradients is None else mean(given.gradients))
 
 
 def is_count(value: Any, least: int) -> bool:

@@ -115,7 +115,7 @@ def condition(samples: Samples, optimism: float = 1.0) -> Posterior:
             f"a GP on the gradients of {count} samples in {dimension} directions is above the limit of "
             f"{MOST_ENTRIES:.0e} samples times directions squared. Use an ASGP, or leave the gradients out."
         )
-    spans = np.maximum(points.std(axis=0), 1e-6)
+    spans = np.where(np.ptp(points, axis=0) > 1e-6, points.std(axis=0), 1.0)
     table = _rounded((values[:, None] - centre) / scale)
     guess = 1.5 * np.sqrt(dimension) * spans
     if gradients is not None:

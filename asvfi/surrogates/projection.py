@@ -22,7 +22,7 @@ CLEARLY = 0.9
 """A larger dimension must bring the error below this share of a smaller one's."""
 
 FEW_INPUTS = 8
-"""Up to this many inputs, no reduction is always tried."""
+"""Up to this many inputs, no reduction is always tried; up to four times as many, if the best fit is poor."""
 
 TURNED = 4
 """The most directions that are fitted to values alone."""
@@ -65,6 +65,8 @@ def fit_ridge(samples: Samples, rule: int | float | str, fit: Callable[[Samples,
     dimension_rule(rule, inputs)
     if inputs == 1 or spread(samples.values) == 0:
         return fit_link(samples, np.eye(1, inputs), 1.0, fit)
+    if samples.gradients is not None and not samples.gradients.any():  # a step function: only its values say anything
+        samples = samples._replace(gradients=None)
     eigenvalues, components = subspace.decompose(_slopes(samples))
 
     def candidate(dimension: int, rotated: bool = True) -> Ridge[L]:
@@ -83,14 +85,14 @@ def fit_ridge(samples: Samples, rule: int | float | str, fit: Callable[[Samples,
         return _validate_on_values(candidate, samples)
     # By Poincare's inequality, dropping directions costs at most about the slope along them times their spread.
     dropped = eigenvalues * np.var(samples.points @ components.T, axis=0)
-    return _validate_on_gradients(candidate, eigenvalues, np.sqrt(np.cumsum(dropped[::-1])[::-1]), inputs)
+    return _validate_on_gradients(candidate, eigenvalues, np.sqrt(np.cumsum(dropped[::-1])[::-1]), samples)
 
 
 def _validate_on_gradients(
-    candidate: Callable[[int, bool], Ridge[L]], eigenvalues: np.ndarray, loss: np.ndarray, inputs: int
+    candidate: Callable[[int, bool], Ridge[L]], eigenvalues: np.ndarray, loss: np.ndarray, samples: Samples
 ) -> Ridge[L]:
     """Walk up and then down the ladder from the spectral gap. `loss[d]` bounds the error of keeping d directions."""
-    rank = subspace.rank(eigenvalues)
+    inputs, rank = samples.points.shape[1], subspace.rank(eigenvalues)
     ladder = sorted({min(step, rank) for step in LADDER})
     gap = subspace.gap_dimension(eigenvalues)
     start = max(step for step in ladder if step <= gap)
@@ -101,7 +103,8 @@ def _validate_on_gradients(
             break
         larger = candidate(dimension, True)
         best, misses = (larger, 0) if larger.link.error < CLEARLY * best.link.error else (best, misses + 1)
-    if rank == inputs and (inputs <= FEW_INPUTS or len(best.directions) == inputs or (gap == inputs and misses < 2)):
+    affordable = inputs <= FEW_INPUTS or (inputs <= 4 * FEW_INPUTS and best.link.error > 0.01 * spread(samples.values))
+    if rank == inputs and (affordable or len(best.directions) == inputs or (gap == inputs and misses < 2)):
         # The inputs' own axes often suit a function better than the eigenvectors do.
         whole = candidate(inputs, False)
         best = (

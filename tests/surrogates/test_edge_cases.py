@@ -70,6 +70,13 @@ def test_duplicates_change_nothing(make, parts):
 
 
 @every_surrogate
+def test_near_twins_do_not_flatter_the_validation(make):
+    X, y, _ = ridge([0.3, 0.7], 30)
+    y = y + 0.1 * np.random.default_rng(0).normal(size=30)
+    assert make(2).fit(np.vstack([X, X * (1 + 1e-12)]), np.tile(y, 2)).validation_error_ > 0.03
+
+
+@every_surrogate
 @either_way
 def test_rescaled_outputs(make, parts):
     (X, y, G), test = ridge([0.3, 0.7], 24), ridge([0, 0], 20, seed=1)[0]
