@@ -15,14 +15,21 @@ from asvfi.surrogates.spectral import features as maps
 from asvfi.surrogates.spectral.chebyshev import Axis
 from asvfi.surrogates.spectral.lifting import Lifting, batches, trait_loadings
 from asvfi.surrogates.spectral.prior import SMALLEST_NOISE, Prior
-from asvfi.surrogates.spectral.regression import Rows, row_weights, widths
+from asvfi.surrogates.spectral.regression import Rows, point_weights, row_batches, widths
 from asvfi.surrogates.spectral.surrogate import Basis, Features, Surrogate
 
 NEGLIGIBLE_SHARE = 1e-10
 """A feature that explains less of the squared gradients is left to the terms that are linear in y."""
+LINK_REACH = 1.35
+"""The length of the GP's axes over that of the data, so that next states stay on them."""
+FEW_SECTORS = 10
+"""Fewer sectors of several states do not pin down learned features, so the first ones are means of the states."""
 SMOOTH_RATES = (0.9, 1.0, 2.2, 3.0, 3.5, 4.0)
 ROUGH_RATES = (0.45, 0.65, 1.5, 2.2, 3.0, 3.5)
-"""The prior's rates before it sees data, for a sector's own states and then for each feature."""
+"""The prior's rates before it sees data, for a sector's own states and then for each feature.
+
+The evidence may raise them and not lower them: the data are TV of the last round's V, whose errors look like signal.
+"""
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,7 @@ class Sample:
 
     @staticmethod
     def of(box: Box, states: States, values: Array, gradients: Array) -> "Sample":
-        return Sample(states, values, gradients, row_weights(box.own, gradients))
+        return Sample(states, values, gradients, point_weights(box.own, gradients))
 
 
 @dataclass(frozen=True)
@@ -48,29 +55,21 @@ class Approximation:
     spectrum: Array
 
 
-def fit_batches(basis: Basis, states: States) -> Iterator[slice]:
-    return batches(len(states), len(basis.lifting) * (np.prod(states.own.shape[1:]) + len(basis) // 2))
-
-
-def _normal_equations(basis: Basis, sample: Sample) -> tuple[Array, Array, float]:
+def _fit(basis: Basis, prior: Prior, sample: Sample, least: Array | None = None) -> tuple[Surrogate, Prior]:
+    """The GP's posterior mean. Given the `least` rates, the prior is tuned first."""
     gram, moments, square = np.zeros((len(basis), len(basis))), np.zeros(len(basis)), 0.0
     level = np.average(sample.values, weights=sample.weights**2)
-    for part in fit_batches(basis, sample.states):
+    for part in row_batches(basis, sample.states.own):
         rows = Rows(basis, sample.states.own[part], sample.states.shared[part], sample.weights[part])
         more, squares = rows.moments(sample.values[part] - level, sample.gradients[part])
-        gram, moments, square = gram + rows.gram(), moments + more, square + squares.sum()
-    return gram, moments, square
-
-
-def _fit(basis: Basis, prior: Prior, sample: Sample, tune: bool) -> tuple[Surrogate, Prior]:
-    gram, moments, square = _normal_equations(basis, sample)
-    if tune:
+        gram += rows.gram()
+        moments, square = moments + more, square + squares.sum()
+    if least is not None:
         independent = len(sample.values) * (1 + min(sample.gradients[0].size, 8))
-        prior = prior.tuned(basis.terms, gram, moments, square, independent)
+        prior = prior.tuned(basis.terms, gram, moments, square, independent, least)
     factors = scipy.linalg.cho_factor(gram + np.diag(prior.ridge(basis.terms, gram)))
     coefficients = scipy.linalg.cho_solve(factors, moments)
-    level = np.average(sample.values, weights=sample.weights**2) / sample.gradients.shape[2]
-    return Surrogate(basis, coefficients + level * ~basis.terms.any(axis=1)), prior
+    return Surrogate(basis, coefficients + level / sample.gradients.shape[2] * ~basis.terms.any(axis=1)), prior
 
 
 def _default_prior(trait_degrees: Array, box: Box, features: list[float], sample: Sample, own: float = 1.0) -> Prior:
@@ -78,31 +77,26 @@ def _default_prior(trait_degrees: Array, box: Box, features: list[float], sample
     return Prior(trait_degrees, len(box.own), np.array(rates), level=-np.log(np.median(sample.weights)))
 
 
-def _hedged(default: Prior, tuned: Prior, shared: int) -> Prior:
-    """The prior by which terms are chosen.
+def first_guess(model: Equations, box: Box, rng: np.random.Generator, degree: int = 2) -> Surrogate:
+    """The value of earning the reward of the model's guess for ever, as a sum of one polynomial a state.
 
-    The data are TV of the last round's V, and carry its errors, which the evidence takes for signal. So the choice
-    follows the evidence only part of the way, except that it drops a trait that does not matter.
+    The low default degree, and the pooling of the sectors, keep the first policy from making wild moves.
     """
-    traits = default.trait_degrees.shape[1]
-    reach = np.array([9.0] * traits + [1.25] * (len(default.rates) - traits - shared) + [2.0] * shared)
-    return replace(default, rates=np.clip(tuned.rates, 0.85 * default.rates, reach * default.rates))
-
-
-def first_guess(model: Equations, box: Box, rng: np.random.Generator, degree: int = 8) -> Surrogate:
-    """The value of earning the reward of the model's guess for ever, as a sum of one function a sector."""
-    terms = min(degree * 3 ** (len(model.states + model.shared) + min(len(model.sector_traits()), 1) - 1), 300)
-    states = draw_states(model, box, 32 + terms * (1 + bool(model.shared) + 4 // model.sectors), rng)
+    count = len(box.own + box.shared)
+    states = draw_states(model, box, 32 + 4 * degree * count, rng)
     with np.errstate(all="ignore"):
         reward, slopes = model.reward_at_guess(model.named(states))
     jets = stack([reward, *slopes], len(states), model.sectors) / (1 - model.discount(states))[:, None, None]
     finite = np.isfinite(jets).all(axis=(1, 2))
     sample = Sample.of(box, states[finite], jets[finite, 0].sum(axis=1), jets[finite, 1:])
-    loadings, trait_degrees = trait_loadings(model.sector_traits())
-    lifting = Lifting(box.own, loadings, np.zeros((1, 1 + len(box.own)), int))
-    prior = replace(_default_prior(trait_degrees, box, [], sample), noise=1e-12 if degree > 8 else 1e-4)
-    basis = Basis(Features(lifting, np.zeros((0, 1)), box.shared), prior.choose(terms, terms))
-    return _fit(basis, prior, sample, tune=False)[0]
+    lifting = Lifting(box.own, np.ones((1, model.sectors)), np.zeros((1, 1 + len(box.own)), int))
+    terms = np.unique(np.vstack([power * np.eye(count, 1 + count, 1, int) for power in range(degree + 1)]), axis=0)
+    prior = replace(_default_prior(np.zeros((1, 0), int), box, [], sample), noise=1e-12)
+    return _fit(
+        Basis(Features(lifting, np.zeros((0, 1)), [axis.widened(LINK_REACH) for axis in box.shared]), terms),
+        prior,
+        sample,
+    )[0]
 
 
 def approximate(
@@ -118,17 +112,22 @@ def approximate(
     lifted = lifting.coordinates(sample.states.own)
     if method == "lifted" and len(directions):
         directions = maps.decorrelated(directions, lifted)
-    features = Features(lifting, directions, maps.feature_axes(lifted @ directions.T, method != "full") + box.shared)
+    axes = maps.feature_axes(lifted @ directions.T, method != "full") + box.shared
+    features = Features(lifting, directions, [axis.widened(LINK_REACH) for axis in axes])
 
-    own, *rates = ROUGH_RATES if budget.kinked else SMOOTH_RATES
-    rates = [own] * len(directions) if method == "full" else (rates + rates[-1:] * 8)[: len(directions)]
-    default = _default_prior(trait_degrees, box, rates, sample, own)
+    own, *by_feature = ROUGH_RATES if budget.kinked else SMOOTH_RATES
+    by_feature = [own] * len(directions) if method == "full" else (by_feature + by_feature[-1:] * 8)[: len(directions)]
+    default = _default_prior(trait_degrees, box, by_feature, sample, own)
     members = budget.members if method == "lifted" else 1
-    _, prior = _fit(Basis(features, default.choose(budget.terms // 3, members)), default, sample, tune=True)
-    terms = _hedged(default, prior, len(box.shared)).choose(budget.terms, members)
+    _, prior = _fit(Basis(features, default.choose(budget.terms // 3, members)), default, sample, default.rates)
+    rates = prior.rates.copy()
+    if budget.kinked:  # kinks show in the high degrees, which the trial basis lacks
+        sector = slice(trait_degrees.shape[1], len(rates) - len(box.shared))
+        rates[sector] = default.rates[sector]
+    terms = replace(default, rates=rates).choose(budget.terms, members)
     if prior.noise <= SMALLEST_NOISE:  # the fit is exact already, so leave out what is far below rounding
         terms = terms[(prior.deviations(terms) > 1e-11 * np.exp(default.level)) | (terms[:, 1:].sum(axis=1) <= 2)]
-    return Approximation(*_fit(Basis(features, terms), prior, sample, tune=True), spectrum)
+    return Approximation(*_fit(Basis(features, terms), prior, sample, default.rates), spectrum)
 
 
 def _learned(
@@ -144,18 +143,19 @@ def _learned(
     moments = np.concatenate(
         [maps.gradient_moments(lifting, own[p], sample.gradients[p], sample.weights[p]) for p in parts]
     )
-    roughness = (np.exp(prior.level) / prior.deviations(members)) ** 1.5
-    directions, explained = maps.learn_directions(moments, roughness, min(max(most + 2, 4), own[0].size, size - 1))
+    roughness = (np.exp(prior.level) / prior.deviations(members)) ** 6
+    penalties = np.tile(roughness, (min(max(most + 2, 4), own[0].size, size - 1), 1))
+    if len(box.own) > 1 and own.shape[2] < FEW_SECTORS:
+        penalties[: len(box.own), (lifting.members[:, 1:].sum(axis=1) > 1) | (lifting.members[:, 0] > 0)] = 1e20
+    directions, explained = maps.learn_directions(moments, penalties)
     rng = np.random.default_rng(seed)
     resampled = rng.multinomial(len(own), np.full(len(own), 1 / len(own)), size=200) @ explained
     shares = explained.sum(axis=0)
-    kept = min(
-        dimension or int(np.sum(np.minimum.accumulate(shares) > NEGLIGIBLE_SHARE)), most, own[0].size - len(box.own)
-    )
+    kept = min(dimension or int(np.sum(np.minimum.accumulate(shares) > NEGLIGIBLE_SHARE)), most)
     directions = directions[:kept]
     influence = np.abs(directions) * np.sqrt(np.diagonal(moments, axis1=1, axis2=2)[:, :-1].mean(axis=0))
     matter = (influence > np.array([1e-4, *[1e-2] * 11])[:kept, None]).any(axis=0)
-    trimmed, places = Lifting.spanning(box.own, loadings, lifting.members[matter])
+    trimmed, places = Lifting.spanning(lifting.axes, loadings, lifting.members[matter])
     result = np.zeros((kept, len(trimmed)))
     result[:, places] = directions[:, matter]
     return trimmed, result, np.vstack([shares, np.quantile(resampled, [0.025, 0.975], axis=0)])

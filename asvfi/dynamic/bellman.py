@@ -21,7 +21,7 @@ from asvfi.surrogates.spectral.surrogate import Surrogate
 
 TOLERANCE = 1e-5
 """A Newton step this small, relative to the controls, is the last: it leaves an error of about its square."""
-MOST_STEPS = 60
+MOST_STEPS = 50
 _CACHED_NUMBERS = 1_000_000
 
 
@@ -109,11 +109,12 @@ class Bellman:
             )
             self.scale[u] = 0.05 / reach if 0 < reach < np.inf else 0.05 * size or 1.0
 
-    def batches(self, surrogate: Surrogate, count: int) -> Iterator[slice]:
+    def batches(self, surrogate: Surrogate, count: int, fitting: bool = False) -> Iterator[slice]:
         """Slices of `count` states, each small enough for its work to stay in the processor's cache."""
         basis, model = surrogate.basis, self.model
         rows = len(basis.lifting) + 2 * basis.dimension * len(model.states) + 8
         numbers = len(self.rule.outer) * (rows * len(self.rule.inner) * model.sectors + len(basis) * 2)
+        numbers += fitting * len(basis.lifting) * len(basis) // 4
         parts = max(1, -(-count // max(1, _CACHED_NUMBERS // numbers)))
         return (slice(count * part // parts, count * (part + 1) // parts) for part in range(parts) if count)
 
@@ -170,7 +171,7 @@ class Bellman:
         model, states = self.model, states[todo]
         controls, prices = self._start(surrogate, states, start)
         line: _Line | None = None
-        for number in range(MOST_STEPS):
+        for number in range(MOST_STEPS if start is None else MOST_STEPS // 3):
             limits = Limits(model, self.bounds, states)
             at = expand(model, surrogate, self.rule, states, controls, prices)
             held = limits.holding(at, controls)
@@ -183,6 +184,7 @@ class Bellman:
             if done.any():
                 last = limits.clip(controls + newton.controls, controls)
                 found, dragged = self._finish(states, newton, held, last, prices, size)
+                found.solved[:] &= self._within_reach(surrogate, states, last)
                 done &= found.solved
                 found.retried[:] = careful
                 _copy(found, done, choice, todo[done])
@@ -198,6 +200,14 @@ class Bellman:
             controls = limits.clip(line.controls + line.share[:, None, None] * line.step, line.controls)
             if not going.all():
                 todo, states, controls, prices, line = (part[going] for part in (todo, states, controls, prices, line))
+
+    def _within_reach(self, surrogate: Surrogate, states: States, controls: Array) -> Array:
+        """A maximum whose next state lies more than a whole range beyond V's box is one of the extrapolation alone."""
+        ahead, near = self.model.advance(states, controls).own, np.ones(len(states), bool)
+        for place, axis in enumerate(surrogate.basis.lifting.axes):
+            width = axis.high - axis.low
+            near &= (ahead[:, place].min(axis=1) > axis.low - width) & (ahead[:, place].max(axis=1) < axis.high + width)
+        return near
 
     def _finish(
         self, states: States, newton: Newton, held: dict[Bound, Array], controls: Array, prices: Array, size: Array

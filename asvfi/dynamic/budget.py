@@ -55,28 +55,31 @@ class Budget:
     kinked: bool
 
     @staticmethod
-    def of(shape: Shape, method: Method, settings: SolverSettings, pilot: bool, kinked: bool) -> "Budget":
+    def of(shape: Shape, method: Method, settings: SolverSettings, round: int, kinked: bool) -> "Budget":
+        level = 2 if round == settings.rounds - 1 else min(round, 2)
         own, shared, traits = shape.own, shape.shared, shape.traits
-        inputs = own * shape.sectors
-        terms = min(400 * (1 + 0.3 * (own - 1) + 0.8 * shared + 0.4 * traits) * (3 if kinked else 1), 2000)
-        members = (16 * own + 20 * traits) * (2.2 if kinked else 1)
-        features = min(settings.dimension or (3 if pilot else 5), inputs - own) if shape.coupled else 0
+        inputs, roughness = own * shape.sectors, 1 + 2 * kinked * level / 2
+        features = min(settings.dimension or (1 + own, 2 + own, 5)[level], inputs - own) if shape.coupled else 0
+        terms = min(400 * (1 + 0.3 * (own - 1) + 0.8 * shared + 0.4 * traits) * roughness, 2000)
+        members = (16 * own + 20 * traits) * roughness**0.7 * (0.5, 0.75, 1)[level]
         if method == "full":
-            terms = max(min(40 * 4 ** min(inputs + shared - 1, 3), 800), 4 * inputs)
+            terms = max(min(40 * 4 ** min(inputs + shared - 1, 3), 600 * roughness), 4 * inputs)
             members, features = 2 * inputs, inputs
         elif method == "linear":
             terms = min(terms, 300)
         elif not features:  # one function of a block's states, or a sum of such
-            members = terms = min(terms, (80 if kinked else 32) * 4 ** (own + shared + traits - 1))
-        if pilot:
-            terms, members = max(terms / 3, min(terms, 40)), members if method == "full" else members / 1.5
+            members = terms = min(terms, 32 * roughness * 4 ** (own + shared + traits - 1))
+        elif shape.sectors == 2:
+            terms /= 2
+        terms *= (0.15, 0.4, 1)[level]
         if settings.terms:
-            terms = min(terms, settings.terms) if pilot else settings.terms
-        states = max(96, terms * (0.7 + 0.2 * min(shared, 3) + 3 / inputs))
+            terms = settings.terms if level == 2 else min(terms, settings.terms)
+        terms = max(terms, 8, 1 + features + own + shared)
+        states = max(96, terms * ((1.5, 1, 0.7)[level] + 0.2 * min(shared, 3) + 3 / inputs))
         if settings.states:
-            states = min(states, settings.states) if pilot else settings.states
-        tolerance = max(settings.tolerance, PILOT_TOLERANCE) if pilot else settings.tolerance
-        return Budget(int(terms), round(members), int(states), features, tolerance, kinked)
+            states = settings.states if level == 2 else min(states, settings.states)
+        tolerance = settings.tolerance if round == settings.rounds - 1 else max(settings.tolerance, PILOT_TOLERANCE)
+        return Budget(int(terms), int(members), int(states), features, tolerance, kinked and level > 0)
 
     def estimate(self, shape: Shape, nodes: int, accuracy: AccuracySettings) -> Estimate:
         """`nodes` counts those of the quadrature. The constants are rounded up from runs of the built-in models."""

@@ -15,7 +15,6 @@ import numpy as np
 
 from asvfi.dynamic.shocks import Quadrature
 from asvfi.models.equations import Array
-from asvfi.surrogates.spectral.chebyshev import to_inputs
 from asvfi.surrogates.spectral.lifting import Lifted
 from asvfi.surrogates.spectral.surrogate import Surrogate
 
@@ -49,7 +48,7 @@ def expect(surrogate: Surrogate, own: list[Array], shared: Array, rule: Quadratu
     border = [np.zeros((points, 0, sectors))] * count
     if dimension:
         both = np.concatenate([np.broadcast_to(basis.directions, link.partners.shape), link.partners], axis=1)
-        rows = cloud.sum_series(lifting.differentiate(both).reshape(points, outer, -1, len(lifting)))
+        rows = cloud.sum_series(lifting.differentiate(both, count).reshape(points, outer, -1, len(lifting)))
         slopes = [rows[:, :, axis::count] for axis in range(count)]
         weights = [np.broadcast_to(at.slope * rule.inner.weights[:, None], cloud.shape) for at in cloud.where]
         mean = [np.einsum("ncrqd,ncqd->ncrd", slope, weight) for slope, weight in zip(slopes, weights, strict=True)]
@@ -59,9 +58,7 @@ def expect(surrogate: Surrogate, own: list[Array], shared: Array, rule: Quadratu
             more_value, more_series = _sigma_points(surrogate, lifted, shared, covariance, value, series)
             value, series = value + more_value, series + more_series
 
-    series = lifting.differentiate(series.reshape(points, outer, -1), second=True)
-    jets = list(cloud.sum_series(series).transpose(2, 0, 1, 3, 4))
-    marginal, curvature = to_inputs(cloud.where, jets[:count], jets[count:])
+    marginal, curvature = cloud.jets(series.reshape(points, outer, -1))
     for axis, part in enumerate(tilt):
         marginal[axis] += part
     return Continuation(sectors * value.reshape(points, outer) @ rule.outer.weights, marginal, curvature, border)

@@ -49,7 +49,7 @@ class Box:
 
 
 def training_box(model: Equations, reached: States | None = None) -> Box:
-    """The declared box, padded, and widened within reason to hold the states `reached` from it."""
+    """The declared box, padded, and widened within reason to hold the states `reached`."""
     declared, axes = Box.declared(model), []
     for place, (name, axis) in enumerate(zip(model.states + model.shared, declared.own + declared.shared, strict=True)):
         if model.declaration["transition"][name] == name:
@@ -57,11 +57,22 @@ def training_box(model: Equations, reached: States | None = None) -> Box:
             continue
         low, high = axis.at(-1 - 2 * PADDING), axis.at(1 + 2 * PADDING)
         if reached is not None:
-            values, far = reached.columns()[place], 1.6 if axis.warp > 4 else 2.5
+            values, far = reached.columns()[place], 1.5 if axis.warp > 4 else 3.0
             low = np.clip(np.nanmin(values), axis.at(-far), low)
             high = np.clip(np.nanmax(values), high, axis.at(far))
         axes.append(Axis.over(float(low), float(high), bool(axis.warp)))
     return Box(axes[: len(model.states)], axes[len(model.states) :])
+
+
+def corner_states(model: Equations, box: Box, rng: np.random.Generator) -> States:
+    """Up to 8 corners of a block's box: with all sectors there, and with all but one at the opposite corner."""
+    count = len(box.own)
+    corners = np.unique(rng.choice([-1.0, 1.0], (64, count)), axis=0)
+    t = np.tile(rng.permutation(corners)[:8, :, None], (2, 1, model.sectors))
+    t[len(t) // 2 :, :, 1:] *= -1
+    own = np.stack([axis.at(t[:, place]) for place, axis in enumerate(box.own)], axis=1)
+    shared = np.reshape([axis.at(rng.choice([-1.0, 1.0], len(t))) for axis in box.shared], (-1, len(t))).T
+    return box.clip(States(own, shared))
 
 
 def draw_states(model: Equations, box: Box, count: int, rng: np.random.Generator) -> States:
@@ -90,8 +101,7 @@ def draw_states(model: Equations, box: Box, count: int, rng: np.random.Generator
             latent = likeness * pattern + np.sqrt(1 - likeness**2) * rng.standard_normal((count, sectors))
             sharpness = 0.6 * (5.0 if sectors > 5 else 10.0) ** strata()
             t = t + (other - t) * (1 + np.tanh(sharpness * (latent + 2.4 * strata() - 1.2))) / 2
-            corners = min(count // 8, 2 ** len(box.own))
-            t[:corners] = 2.0 * (np.arange(corners)[:, None] >> place & 1) - 1
         own[:, place] = axis.at(t)
     shared = np.hstack([np.empty((count, 0)), *(axis.at(edgewise()) for axis in box.shared)])
-    return box.clip(States(own, shared))[rng.permutation(count)]
+    corners = corner_states(model, box, rng)[: count // 8]
+    return States.join([corners, box.clip(States(own, shared))[len(corners) :]])[rng.permutation(count)]

@@ -6,13 +6,13 @@ import numpy as np
 import xarray as xr
 
 from asvfi.dynamic.bellman import Bellman
-from asvfi.dynamic.design import Box, draw_states, training_box
+from asvfi.dynamic.design import Box, corner_states, draw_states, training_box
 from asvfi.dynamic.settings import SolverSettings
 from asvfi.dynamic.simulation import random_shocks, walk
 from asvfi.dynamic.uncertainty import value_spread
 from asvfi.errors import InputError
 from asvfi.models.equations import Array, Equations, States
-from asvfi.surrogates.spectral.regression import row_weights, widths
+from asvfi.surrogates.spectral.regression import point_weights, widths
 from asvfi.surrogates.spectral.surrogate import Surrogate
 
 
@@ -33,11 +33,19 @@ def warm_start(model: Equations, stored: xr.Dataset) -> Surrogate:
 
 
 def reached_box(bellman: Bellman, surrogate: Surrogate, rng: np.random.Generator) -> Box:
-    """A training box that holds where the policy and the shocks take states of the declared box."""
+    """A training box that the policy hardly leaves, and that holds a large shock to any state of the declared box.
+
+    Beyond the box V is extrapolated, and where the policy leads out of it, that error flows back in.
+    """
     model = bellman.model
-    starts = draw_states(model, bellman.box, max(16, min(64, 2000 // model.sectors)), rng)
-    path = walk(bellman, surrogate, starts, 10, random_shocks(model, len(starts), rng))
-    return training_box(model, States.join([states for states, _ in path]))
+    corners = corner_states(model, bellman.box, rng)
+    controls, names = bellman.choose(surrogate, corners).controls, model.shocks + model.common_shocks
+    extremes = [dict.fromkeys(names, np.full((1, 1), sign * 3 / np.sqrt(max(len(names), 1)))) for sign in (-1, 1)]
+    reached = [corners, *(model.advance(corners, controls, shocks) for shocks in extremes)]
+    for _ in range(3):
+        corners = corner_states(model, training_box(model, States.join(reached)), rng)
+        reached += [states for states, _ in walk(bellman, surrogate, corners, 4, lambda _: {})]
+    return training_box(model, States.join(reached))
 
 
 def settled_states(bellman: Bellman, surrogate: Surrogate, rng: np.random.Generator) -> States:
@@ -103,5 +111,5 @@ def next_states(
     else:
         residual = (bellman.choose(surrogate, pool).gradient - gradient) * widths(box.own)
         score = np.nan_to_num(np.abs(residual).max(axis=(1, 2)))
-    weakest = pool[np.argsort(-score * row_weights(box.own, gradient))[: count // 4]]
+    weakest = pool[np.argsort(-score * point_weights(box.own, gradient))[: count // 4]]
     return States.join([draw(count - len(weakest)), weakest])[rng.permutation(count)]

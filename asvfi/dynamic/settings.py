@@ -16,7 +16,7 @@ class SolverSettings(Settings):
     """How the value function is found."""
 
     rounds: int = Field(
-        2, ge=1, le=8, description="Rounds of sample, gradients, subspace and iterate. The first is a coarse pilot."
+        3, ge=1, le=8, description="Rounds of sample, gradients, subspace and iterate. The first two are pilots."
     )
     max_sweeps: int = Field(200, ge=1, description="Cap on the Bellman sweeps of a round.")
     tolerance: float = Field(

@@ -9,6 +9,8 @@ from asvfi.models.equations import Array, Equations, States
 from asvfi.models.expressions import Field
 from asvfi.surrogates.spectral.chebyshev import Axis
 
+FEW_SHOCKS = 4
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -22,8 +24,8 @@ class Rule:
 
 
 def normal_rule(shocks: int, order: int) -> Rule:
-    """Gauss-Hermite with `order` nodes a shock while that is small, and then monomial rules of degree 5 and 3."""
-    if order**shocks <= 50 or 2 * shocks**2 >= order**shocks:
+    """Gauss-Hermite with `order` nodes a shock for one or two shocks, and then monomial rules of degree 5 and 3."""
+    if shocks <= 2:
         nodes, weights = np.polynomial.hermite_e.hermegauss(order)
         index = np.array(list(product(range(order), repeat=shocks)), int)
         return Rule(nodes[index], (weights / weights.sum())[index].prod(axis=1))
@@ -39,14 +41,27 @@ def normal_rule(shocks: int, order: int) -> Rule:
 
 @dataclass(frozen=True)
 class Quadrature:
-    """An outer rule for the common shocks, and an inner one that each sector applies to its own."""
+    """An outer rule for the common shocks, and an inner one that each sector applies to its own.
+
+    `shocks` holds each shock's values, broadcasting to (outer, inner, sectors).
+    """
 
     outer: Rule
     inner: Rule
+    shocks: dict[str, Array]
 
     @staticmethod
     def of(model: Equations, order: int) -> "Quadrature":
-        return Quadrature(normal_rule(len(model.common_shocks), order), normal_rule(len(model.shocks), order))
+        """A few coupled sectors are far from the law of large numbers, so there the outer rule takes all shocks."""
+        own, common, sectors = len(model.shocks), len(model.common_shocks), model.sectors
+        if sectors > 1 and len(model.inequality) and 0 < own * sectors <= FEW_SHOCKS:
+            outer, inner = normal_rule(common + own * sectors, order), normal_rule(0, order)
+            values = outer.nodes[:, common:].reshape(len(outer), own, 1, sectors).swapaxes(0, 1)
+        else:
+            outer, inner = normal_rule(common, order), normal_rule(own, order)
+            values = inner.nodes.T[:, :, None]
+        shocks = {name: outer.nodes[:, place, None, None] for place, name in enumerate(model.common_shocks)}
+        return Quadrature(outer, inner, shocks | dict(zip(model.shocks, values, strict=True)))
 
     def named(self, model: Equations, states: States, controls: Array) -> dict[str, Field]:
         """Values by symbol that broadcast to (points, outer, inner, sectors)."""
@@ -54,8 +69,7 @@ class Quadrature:
             name: value if isinstance(value, float) else value[:, None, None]
             for name, value in model.named(states, controls).items()
         }
-        values |= {name: self.outer.nodes[:, place, None, None] for place, name in enumerate(model.common_shocks)}
-        return values | {name: self.inner.nodes[:, place, None] for place, name in enumerate(model.shocks)}
+        return values | self.shocks
 
     def mean(self, field: Field) -> Field:
         """The expectation of a field on the nodes, which broadcasts to (points, sectors)."""

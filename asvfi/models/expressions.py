@@ -108,7 +108,8 @@ class Graph:
             node = self._nodes[operand]
             for part in node[1:] if node[0] == operation and node[1] in self._values else (operand,):
                 if part in self._values:
-                    constant = OPERATIONS[operation](constant, self._values[part])
+                    with np.errstate(all="ignore"):
+                        constant = OPERATIONS[operation](constant, self._values[part])
                 else:
                     varying.append(part)
         gathered = self.constant(constant)

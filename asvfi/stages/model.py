@@ -21,9 +21,10 @@ from asvfi.dynamic.bounds import Limits
 from asvfi.dynamic.budget import Budget, Estimate, Shape
 from asvfi.dynamic.checks import check_start
 from asvfi.dynamic.design import draw_states, training_box
-from asvfi.dynamic.iteration import HISTORY, MOST_FAILURES, Iteration, Progress
+from asvfi.dynamic.iteration import FIRST_HORIZON, HISTORY, Iteration, Progress
 from asvfi.dynamic.sampling import next_states, reached_box, settled_states, warm_start
 from asvfi.dynamic.settings import Case
+from asvfi.dynamic.sweep import MOST_FAILURES, Sweeper
 from asvfi.dynamic.uncertainty import DRAWS
 from asvfi.dynamic.verdict import judge
 from asvfi.files import digest
@@ -56,7 +57,8 @@ def estimate(case: Case, model: Any = None) -> Estimate:
     shape = replace(Shape.of(equations), sectors=case.sectors)
     with np.errstate(all="ignore"):
         bellman = datasets.operator(xr.Dataset(attrs={"declaration": json.dumps(equations.declaration)}))
-    budget = Budget.of(shape, case.method, case.solver, False, any(bound.reachable for bound in bellman.bounds))
+    kinked = any(bound.reachable for bound in bellman.bounds)
+    budget = Budget.of(shape, case.method, case.solver, case.solver.rounds - 1, kinked)
     return budget.estimate(shape, len(bellman.rule.inner) * len(bellman.rule.outer), case.accuracy)
 
 
@@ -79,9 +81,8 @@ def _failed(source: xr.Dataset, cause: str) -> xr.Dataset:
 
 
 def _budget(case: Case, dataset: xr.Dataset) -> Budget:
-    pilot = dataset.attrs["round"] == 0 and case.solver.rounds > 1
     shape = Shape.of(datasets.operator(dataset).model)
-    return Budget.of(shape, case.method, case.solver, pilot, bool(dataset.attrs["kinked"]))
+    return Budget.of(shape, case.method, case.solver, dataset.attrs["round"], bool(dataset.attrs["kinked"]))
 
 
 def sample(case: Case, round: int, previous: xr.Dataset | None, model: Any = None) -> xr.Dataset:
@@ -99,7 +100,7 @@ def sample(case: Case, round: int, previous: xr.Dataset | None, model: Any = Non
         return previous
     else:
         bellman, surrogate = datasets.operator(previous), Surrogate.from_variables(previous)
-        box = reached_box(bellman, surrogate, rng)
+        box = reached_box(bellman, surrogate, rng) if round == 1 else datasets.read_box(previous)
         base = datasets.seed_dataset(previous.attrs["declaration"], box)
         base.attrs.update(round=round, kinked=int(previous["binding_share"] > 0))
         settled = settled_states(bellman, surrogate, rng) if case.solver.design == "ergodic" else None
@@ -172,10 +173,12 @@ def iterate(
         Surrogate.from_variables(subspace),
         _sample(gradients),
     )
-    state = Progress(start.coefficients, 4.0 if gradients.attrs["round"] == 0 else np.inf)
+    state = Progress(start.coefficients, FIRST_HORIZON if gradients.attrs["round"] == 0 else np.inf)
     saved = restart.load() if restart and world.rank == 0 else None
     if saved is not None and saved.sizes["sweep"] <= case.solver.max_sweeps:
-        history = np.column_stack([saved[f"sweep_{name}"].values for name in HISTORY])
+        history = np.column_stack([saved[f"sweep_{name}"].values for name in HISTORY])[
+            :-1
+        ]  # the last sweep is made again
         state = Progress(saved["coefficients"].values, float(saved["horizon"]), float(saved["firmness"]), history)
     state = world.broadcast(state)
     resumed = len(state.history)
@@ -186,18 +189,19 @@ def iterate(
         if progress and world.rank == 0:
             progress(len(now.history), now.history[-1, 0])
 
-    iteration = Iteration(bellman, start, datasets.read_prior(subspace), data, world)
-    state = iteration.run(state, choice, _budget(case, gradients).tolerance, case.solver.max_sweeps, report)
+    sweeper, beta = Sweeper(bellman, start, data, world), float(bellman.model.discount(data.states).max())
+    iteration = Iteration(sweeper, datasets.read_prior(subspace), start.coefficients, beta)
+    state, final = iteration.run(state, choice, _budget(case, gradients).tolerance, case.solver.max_sweeps, report)
     if state.outcome == "failed":
         return _failed(gradients, "The maximisation failed at too many states under the first fit of the GP.")
     report(state, force=True)
-    last, dropped = iteration.last, int((~gradients["solved"]).sum())
-    touching = Limits(bellman.model, bellman.bounds, iteration.states).touching(last.choice.controls).values()
+    state, last, dropped = replace(state, coefficients=final), iteration.last, int((~gradients["solved"]).sum())
+    touching = Limits(bellman.model, bellman.bounds, sweeper.states).touching(last.choice.controls).values()
     binding = world.sum(sum(int(on.sum()) for on in touching)) / data.states.own[:, 0].size
     slack = world.concatenate(last.choice.prices[:, bellman.model.inequality] == 0).mean(axis=0)
-    left_out = iteration.leave_one_out(16)
+    draws, left_out = iteration.uncertainty(state.firmness, DRAWS, 16, np.random.default_rng([case.seed, 3000]))
     summary = datasets.scalars(
-        change=last.change,
+        change=state.history[-1, 0],
         sweeps=int(gradients["sweeps"]) + len(state.history),
         resumed_at=resumed,
         failed_states=int(gradients["failed_states"]) + dropped + last.failed,
@@ -209,14 +213,14 @@ def iterate(
         leave_one_out_rms=np.sqrt(np.mean(left_out**2)),
     )
     arrays: datasets.Variables = {
-        "draws": (("term", "draw"), iteration.posterior_draws(DRAWS, np.random.default_rng([case.seed, 3000]))),
+        "draws": (("term", "draw"), draws),
         "leave_one_out": (("left_out",), left_out),
     }
     kept = datasets.carried(subspace, "eigenvalue", "eigenvalue_low", "eigenvalue_high") | datasets.carried(
         gradients, *_SETTLED
     )
-    serial = time.perf_counter() - began - iteration.parallel_seconds
-    timing = {"parallel_seconds": iteration.parallel_seconds, "serial_seconds": serial}
+    serial = time.perf_counter() - began - sweeper.parallel_seconds
+    timing = {"parallel_seconds": sweeper.parallel_seconds, "serial_seconds": serial}
     groups = start.variables(), _progress_variables(state), summary, arrays, kept
     return datasets.build(gradients, *groups, outcome=state.outcome, **timing)
 

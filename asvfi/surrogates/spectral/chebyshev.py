@@ -1,4 +1,4 @@
-"""Products of Chebyshev polynomials on a box, continued outside it by their second-order Taylor expansion.
+"""Products of Chebyshev polynomials on a box.
 
 The set of degrees is closed downwards, so the derivative of a member is a combination of members. One table of
 values then serves for a series and for all of its derivatives.
@@ -51,6 +51,10 @@ class Axis:
         rate = (self.warp / width) / shifted
         slope = stretch * rate
         return Location(np.log(shifted) * stretch - 1, slope, -slope * rate, beyond)
+
+    def widened(self, factor: float) -> "Axis":
+        """The same map over a longer range, whose ends are this one's -factor and factor."""
+        return Axis(float(self.at(-factor)), float(self.at(factor)), float((1 + self.warp) ** factor - 1))
 
     def at(self, t: Field) -> Field:
         """The point with coordinate t, which may lie outside [-1, 1]."""
@@ -105,9 +109,6 @@ class Chebyshev:
             matrices.append(scipy.sparse.csr_array((values, where), shape=(len(self), len(self))))
         return matrices
 
-    def locate(self, points: list[Array]) -> list[Location]:
-        return [axis.locate(x) for axis, x in zip(self.axes, points, strict=True)]
-
     def table(self, where: list[Location], shape: tuple[int, ...], factors: Array | None = None) -> Array:
         """All members at the nearest points inside the box, (members, *shape)."""
         table = np.empty((len(self), *shape))
@@ -122,35 +123,30 @@ class Chebyshev:
                 row -= table[below[1]]
         return table
 
-    def continue_linearly(self, where: list[Location], table: Array) -> Array:
-        """Add to a table, in place, the first-order terms of the points outside the box."""
-        flat, terms = table.reshape(len(self), -1), []
-        for location, derivative in zip(where, self.derivatives, strict=True):
-            if location.beyond is not None:
-                step = np.broadcast_to(location.beyond * location.slope, table.shape[1:]).ravel()
-                outside = np.flatnonzero(step)
-                terms.append((outside, derivative @ flat[:, outside] * step[outside]))
-        for outside, term in terms:
-            flat[:, outside] += term
-        return table
-
 
 def pairs(count: int) -> list[tuple[int, int]]:
     """The order in which second derivatives are stored."""
     return [(first, second) for first in range(count) for second in range(first + 1)]
 
 
-def to_inputs(where: list[Location], first: list[Array], second: list[Array]) -> tuple[list[Array], list[list[Array]]]:
-    """The gradient and Hessian by the inputs, at the points themselves, from derivatives by t inside the box."""
-    hessian: list[list[Any]] = [[None] * len(first) for _ in first]
-    for (a, b), entry in zip(pairs(len(first)), second, strict=True):
+def to_inputs(where: list[Location], rows: list[Array], curved: bool = True) -> tuple[list[Array], list[list[Array]]]:
+    """The gradient and Hessian by the inputs, at the points themselves, from derivatives by t inside the box.
+
+    `rows` holds the first derivatives, then the second ones by `pairs`. Unless `curved`, a function goes on linearly
+    in t beyond the end of an axis.
+    """
+    count = len(where)
+    hessian: list[list[Any]] = [[None] * count for _ in where]
+    for (a, b), entry in zip(pairs(count), rows[count:], strict=True):
+        if a == b and not curved and where[a].beyond is not None:
+            entry = entry * (where[a].beyond == 0)
         hessian[a][b] = hessian[b][a] = entry * (where[a].slope * where[b].slope)
     gradient = []
-    for a, entry in enumerate(first):
+    for a, entry in enumerate(rows[:count]):
         if not isinstance(where[a].curvature, float):
             hessian[a][a] += entry * where[a].curvature
         gradient.append(entry * where[a].slope)
-        for b in range(len(first)):
+        for b in range(count):
             if where[b].beyond is not None:
                 gradient[a] += hessian[a][b] * where[b].beyond
     return gradient, hessian

@@ -4,23 +4,24 @@ import numpy as np
 
 from asvfi.surrogates.spectral.chebyshev import Array, Axis
 from asvfi.surrogates.spectral.lifting import Lifting
-from asvfi.surrogates.spectral.regression import inner_products, weighted_slopes
+from asvfi.surrogates.spectral.regression import gradient_weights, inner_products
 
 
 def gradient_moments(lifting: Lifting, own: Array, gradients: Array, weights: Array) -> Array:
     """Each point's weighted inner products among the lifted slopes and, last, its gradient: (points, m + 1, m + 1)."""
     columns = np.concatenate([lifting.at(own).slopes()[:, 0], gradients[:, None]], axis=1)
-    return inner_products(weighted_slopes(lifting, columns, weights), columns)
+    columns *= gradient_weights(lifting.axes, weights, own.shape[2])
+    return inner_products(columns, columns)
 
 
-def learn_directions(moments: Array, roughness: Array, most: int) -> tuple[Array, Array]:
+def learn_directions(moments: Array, roughness: Array) -> tuple[Array, Array]:
     """Directions (most, members) whose slopes best span the gradients, and the share (points, most) that each explains.
 
     Each comes from alternating least squares, between the direction and its multiplier at each point, on what the
-    earlier ones leave unexplained. `roughness` (members,) penalises wiggles that the data do not call for.
+    earlier ones leave unexplained. `roughness` (most, members) penalises wiggles that the data do not call for.
     """
     moments = moments.copy()
-    points, size = len(moments), moments.shape[1] - 1
+    points, (most, size) = len(moments), roughness.shape
     total = moments[:, -1, -1].sum() or 1.0
     original = moments[:, :-1, :-1].mean(axis=0)
     directions, shares = np.zeros((most, size)), np.zeros((points, most))
@@ -29,7 +30,7 @@ def learn_directions(moments: Array, roughness: Array, most: int) -> tuple[Array
         left = moments[:, -1, -1] / total
         if left.sum() < 1e-14:
             return directions[:number], shares[:, :number]
-        penalty = np.diag(roughness * np.trace(original) / size * 1e-9 * points)
+        penalty = np.diag(roughness[number] * np.trace(original) / size * 1e-9 * points)
         root = np.linalg.cholesky(gram.sum(axis=0).reshape(size, size) + penalty)
         whitened = np.linalg.solve(root, target.T)
         direction = np.linalg.solve(root.T, np.linalg.eigh(whitened @ whitened.T)[1][:, -1])

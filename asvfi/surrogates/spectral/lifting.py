@@ -3,6 +3,7 @@
     y_f = mean_j  loading_f(j) T_f(x_j).
 
 A loading is 1 where blocks are alike, and a polynomial in their traits where they differ. The first coordinate is 1.
+Outside its box a member goes on by its second-order Taylor expansion.
 """
 
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from asvfi.surrogates.spectral.chebyshev import Array, Axis, Chebyshev, Field, pairs
+from asvfi.surrogates.spectral.chebyshev import Array, Axis, Chebyshev, Field, pairs, to_inputs
 
 MOST_LOADINGS = 64
 
@@ -66,12 +67,13 @@ class Lifting:
     @cached_property
     def _jet_matrix(self) -> Array:
         first = [derivative.toarray() for derivative in self.polynomials.derivatives]
-        return np.hstack(first + [first[a] @ first[b] for a, b in pairs(len(first))])
+        second = [first[a] @ first[b] for a, b in pairs(len(first))]
+        return np.hstack(first + second)
 
-    def differentiate(self, series: Array, second: bool = False) -> Array:
-        """Series (..., coordinates) to those of their derivatives by t, (..., derivatives, coordinates)."""
-        matrix = self._jet_matrix if second else self._jet_matrix[:, : len(self) * len(self.axes)]
-        return (series.reshape(-1, len(self)) @ matrix).reshape(*series.shape[:-1], -1, len(self))
+    def differentiate(self, series: Array, rows: int) -> Array:
+        """Series (..., members) to those of the first `rows` that `to_inputs` takes, (..., rows, members)."""
+        derivatives = series.reshape(-1, len(self)) @ self._jet_matrix[:, : rows * len(self)]
+        return derivatives.reshape(*series.shape[:-1], rows, len(self))
 
     def at(self, own: Array) -> "Lifted":
         """The lifting of plain points (points, inputs of a block, blocks)."""
@@ -113,7 +115,7 @@ class Lifted:
     def __init__(self, lifting: Lifting, cloud: list[Array], weights: Array, outer: int) -> None:
         self.lifting, self.weights = lifting, weights
         self.shape = (len(cloud[0]), outer, len(weights), lifting.loadings.shape[1])
-        self.where = lifting.polynomials.locate(cloud)
+        self.where = [axis.locate(x) for axis, x in zip(lifting.axes, cloud, strict=True)]
         self._table = lifting.polynomials.table(self.where, self.shape, lifting.loadings)
         self._matrix = self._table.reshape(len(lifting), *self.shape[:2], -1).transpose(1, 2, 0, 3)
 
@@ -153,18 +155,25 @@ class Lifted:
         """Series (rows, members) or (points, outer, rows, members) as values (points, outer, rows, inner, blocks)."""
         return (series @ self._matrix).reshape(*self.shape[:2], -1, *self.shape[2:])
 
-    def slopes(self) -> Array:
-        """Each member's derivative, averaged over inner nodes, (points, outer, members, axes, blocks).
+    def jets(self, series: Array) -> tuple[list[Array], list[list[Array]]]:
+        """The gradient and Hessian, by each block's inputs on the cloud, of series (points, outer, members)."""
+        count = len(self.where)
+        rows = self.lifting.differentiate(series, count * (count + 3) // 2)
+        return to_inputs(self.where, list(self.sum_series(rows).transpose(2, 0, 1, 3, 4)))
 
-        This uses up the table, so call it last.
-        """
-        table = self.lifting.polynomials.continue_linearly(self.where, self._table)
-        size = len(self.lifting)
+    def slopes(self) -> Array:
+        """Each member's derivative, averaged over inner nodes, (points, outer, members, axes, blocks)."""
+        size, derivatives = len(self.lifting), self.lifting.polynomials.derivatives
+
+        def mean(field: Field) -> Array:
+            weights = np.broadcast_to(field * self.weights[:, None], self.shape)
+            return np.einsum("fncqd,ncqd->fncd", self._table, weights).reshape(size, -1)
+
         slopes = np.empty((*self.shape[:2], size, len(self.where), self.shape[3]))
-        for axis, location in enumerate(self.where):
-            slope = location.slope if location.beyond is None else location.slope + location.curvature * location.beyond
-            weights = np.broadcast_to(slope * self.weights[:, None], self.shape)
-            mean = np.einsum("fncqd,ncqd->fncd", table, weights).reshape(size, -1)
-            mean = self.lifting.polynomials.derivatives[axis] @ mean
-            slopes[:, :, :, axis] = mean.reshape(size, *self.shape[:2], -1).transpose(1, 2, 0, 3)
+        for axis, at in enumerate(self.where):
+            slope = derivatives[axis] @ mean(at.slope if at.beyond is None else at.slope + at.curvature * at.beyond)
+            for other, along in enumerate(self.where):
+                if along.beyond is not None:
+                    slope += derivatives[axis] @ (derivatives[other] @ mean(at.slope * along.slope * along.beyond))
+            slopes[:, :, :, axis] = slope.reshape(size, *self.shape[:2], -1).transpose(1, 2, 0, 3)
         return slopes

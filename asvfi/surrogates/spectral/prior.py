@@ -15,7 +15,7 @@ from asvfi.surrogates.spectral.chebyshev import Array
 
 POWER = 0.8
 """Costs grow as degree**POWER: a little slower than for an analytic function, which leaves room for kinks."""
-RATE_LIMITS = (0.3, 9.0)
+LARGEST_RATE = 9.0
 SMALLEST_NOISE = 1e-7
 _ROUNDING = 1e-13
 
@@ -69,18 +69,19 @@ class Prior:
                 heapq.heappush(waiting, (cost + more, (*term[: 1 + axis], degree + 1, *term[2 + axis :]), axis))
         return np.array(chosen)
 
-    def tuned(self, terms: Array, gram: Array, moments: Array, square: float, rows: float) -> "Prior":
+    def tuned(self, terms: Array, gram: Array, moments: Array, square: float, rows: float, least: Array) -> "Prior":
         """The prior of greatest evidence, by MacKay's updates.
 
-        `square` is the data's weighted sum of squares, and `rows` their number of independent numbers.
+        `square` is the data's weighted sum of squares, and `rows` their number of independent numbers. No rate
+        falls below its entry of `least`.
         """
         prior, free = self, terms.any(axis=1)
         covariates = self.covariates(terms)[free]
         start = np.array([self.level, self.lifted_cost, *self.rates])
-        lowest = np.array([-np.inf, 0.0, *[RATE_LIMITS[0]] * len(self.rates)])
-        highest = np.array([np.inf, 5.0, *[RATE_LIMITS[1]] * len(self.rates)])
+        lowest = np.array([-np.inf, 0.0, *least])
+        highest = np.array([np.inf, 5.0, *[LARGEST_RATE] * len(self.rates)])
         pull = np.array([1e-3, *[0.3] * (len(start) - 1)])
-        point = start
+        point = np.clip(start, lowest, highest)
         for _ in range(6):
             ridge = prior.ridge(terms, gram)
             root = inverse_root(gram, ridge)

@@ -4,34 +4,36 @@ A point gives one row for its value per block, and one for each entry of its gra
 formed: they enter through the small matrix of inner products between the slopes of the lifted coordinates.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from asvfi.surrogates.spectral.chebyshev import Array, Axis
-from asvfi.surrogates.spectral.lifting import Lifted, Lifting
+from asvfi.surrogates.spectral.lifting import batches
 from asvfi.surrogates.spectral.surrogate import Basis
-
-
-def row_weights(axes: list[Axis], gradients: Array) -> Array:
-    """Weights (points,) that make errors relative to the size of each gradient, (points, axes, blocks)."""
-    size = np.sqrt(np.mean((gradients * widths(axes)) ** 2, axis=(1, 2)))
-    return 1 / np.hypot(size, 0.03 * np.median(size) or 1.0)
 
 
 def widths(axes: list[Axis]) -> Array:
     return np.array([[axis.high - axis.low] for axis in axes])
 
 
-def weighted_slopes(lifting: Lifting, slopes: Array, weights: Array) -> Array:
-    """Slopes (points, rows, axes, blocks) times the squared weights of their rows of the regression."""
-    return slopes * (weights[:, None, None, None] ** 2 * widths(lifting.axes) ** 2 / np.prod(slopes.shape[2:]))
+def point_weights(axes: list[Axis], gradients: Array) -> Array:
+    """Weights (points,) that make errors relative to the size of each gradient, (points, axes, blocks)."""
+    size = np.sqrt(np.mean((gradients * widths(axes)) ** 2, axis=(1, 2)))
+    return 1 / np.hypot(size, 0.03 * np.median(size) or 1.0)
+
+
+def gradient_weights(axes: list[Axis], weights: Array, blocks: int) -> Array:
+    """The weights of the entries of each point's gradient, (points, 1, axes, 1). Together they count as one value."""
+    return weights[:, None, None, None] * widths(axes) / np.sqrt(len(axes) * blocks)
 
 
 def inner_products(left: Array, right: Array) -> Array:
     """(points, a, axes, blocks) with (points, b, axes, blocks), giving (points, a, b)."""
-    return left.reshape(*left.shape[:2], -1) @ right.reshape(*right.shape[:2], -1).swapaxes(1, 2)
+    size = left.shape[2] * left.shape[3]
+    return left.reshape(*left.shape[:2], size) @ right.reshape(*right.shape[:2], size).swapaxes(1, 2)
 
 
 @dataclass(frozen=True)
@@ -50,11 +52,12 @@ class Terms:
     @staticmethod
     def at(basis: Basis, lifted: Array, shared: Array) -> "Terms":
         where, table = basis.link_table(lifted, shared)
-        table = basis.link.continue_linearly(where, table)
+        slopes = [derivative @ table * at.slope for derivative, at in zip(basis.link.derivatives, where, strict=True)]
+        table = table + sum(slope * at.beyond for slope, at in zip(slopes, where, strict=True) if at.beyond is not None)
         direct, member = np.ascontiguousarray(table[basis.factor].T), lifted[:, basis.member]
         through = np.empty((len(lifted), basis.dimension, len(basis)))
         for axis in range(basis.dimension):
-            through[:, axis] = (basis.link.derivatives[axis] @ table * where[axis].slope)[basis.factor].T * member
+            np.multiply(slopes[axis][basis.factor].T, member, out=through[:, axis])
         return Terms(basis, direct * member, direct, through)
 
     def along(self, directions: Array) -> Array:
@@ -66,15 +69,20 @@ class Terms:
         return result
 
 
+def row_batches(basis: Basis, own: Array) -> Iterator[slice]:
+    return batches(len(own), len(basis.lifting) * (own.shape[1] * own.shape[2] + len(basis) // 2))
+
+
 class Rows:
-    """The weighted rows of the regression at a batch of points."""
+    """The rows at a batch of points. `weighted` holds the members' slopes times the squared weights of their rows."""
 
     def __init__(self, basis: Basis, own: Array, shared: Array, weights: Array) -> None:
-        cloud: Lifted = basis.lifting.at(own)
+        cloud = basis.lifting.at(own)
         self.basis, self.weights = basis, weights
         self.terms = Terms.at(basis, cloud.coordinates()[:, 0], shared)
-        self.slopes = cloud.slopes()[:, 0]
-        self.weighted = weighted_slopes(basis.lifting, self.slopes, weights)
+        slopes, self._scale = cloud.slopes()[:, 0], gradient_weights(basis.lifting.axes, weights, own.shape[2]) ** 2
+        self.weighted = slopes * self._scale
+        self._inner = inner_products(self.weighted, slopes)
 
     def times(self, values: Array, products: Array) -> Array:
         """The rows' inner products (terms, columns) with some functions.
@@ -94,13 +102,13 @@ class Rows:
         return result
 
     def gram(self) -> Array:
-        return self.times(self.terms.value, self.terms.along(inner_products(self.weighted, self.slopes)))
+        return self.times(self.terms.value, self.terms.along(self._inner))
 
     def moments(self, values: Array, gradients: Array) -> tuple[Array, Array]:
         """The right-hand side (terms,) for values (points,) and gradients, and each point's weighted square."""
         per_block = values / gradients.shape[2]
         column = gradients[:, None]
-        square = inner_products(weighted_slopes(self.basis.lifting, column, self.weights), column)[:, 0, 0]
+        square = inner_products(column * self._scale, column)[:, 0, 0]
         moments = self.times(per_block[:, None], inner_products(self.weighted, column))[:, 0]
         return moments, square + (per_block * self.weights) ** 2
 
@@ -110,15 +118,16 @@ class Rows:
         by_member = np.zeros((len(basis), len(basis.lifting)))
         by_member[np.arange(len(basis)), basis.member] = coefficients
         series = terms.direct @ by_member + terms.through @ coefficients @ basis.directions
-        return terms.value @ coefficients * self.slopes.shape[3], np.einsum("nf,nfsd->nsd", series, self.slopes)
+        gradients = series[:, None] @ self.weighted.reshape(*series.shape, -1)
+        shape = self.weighted[:, 0].shape
+        return terms.value @ coefficients * shape[2], gradients.reshape(shape) / self._scale[:, 0]
 
     def leave_one_out(self, upper: Array, value_errors: Array, gradient_errors: Array) -> Array:
         """Each value's error (points,) had its point been left out, gradient and all, from the errors of the fit.
 
         `upper` is the Cholesky factor of the regularised normal matrix.
         """
-        points, members = self.slopes.shape[:2]
-        blocks = self.slopes.shape[3]
+        points, members, _, blocks = self.weighted.shape
         jacobian = np.concatenate(
             [self.terms.value[:, None], self.terms.along(np.broadcast_to(np.eye(members), (points, members, members)))],
             axis=1,
@@ -127,7 +136,7 @@ class Rows:
         covariance = whitened @ whitened.swapaxes(1, 2)
         precision = np.zeros_like(covariance)
         precision[:, 0, 0] = self.weights**2
-        precision[:, 1:, 1:] = inner_products(self.weighted, self.slopes)
+        precision[:, 1:, 1:] = self._inner
         pull = np.concatenate(
             [
                 (self.weights**2 * value_errors / blocks)[:, None, None],

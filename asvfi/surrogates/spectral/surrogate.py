@@ -4,6 +4,9 @@
 
 It is flexible along the features, the active subspace of the lifted coordinates, and linear across them, so the
 error of an imperfect subspace is of second order. With y_0 = 1 alone in the sum it is a plain function g(z, s).
+
+Far from its data a polynomial in a weak feature has any shape, and a maximiser would run off along it. So the
+factors T_k have axes longer than the data need, and go on linearly beyond them.
 """
 
 from dataclasses import dataclass
@@ -57,7 +60,9 @@ class Basis:
 
     def link_table(self, lifted: Array, shared: Array) -> tuple[list[Location], Array]:
         """The factors T_k(z, s), (factors, points), at lifted (points, members) and shared (points, shared)."""
-        where = self.link.locate([*self.directions @ lifted.T, *shared.T])
+        where = [
+            axis.locate(x) for axis, x in zip(self.link.axes, [*self.directions @ lifted.T, *shared.T], strict=True)
+        ]
         return where, self.link.table(where, (len(lifted),))
 
 
@@ -99,16 +104,15 @@ class Surrogate:
         rows = (series.reshape(-1, len(table)) @ table).reshape(len(series), used, -1)
         weights = lifted.T[:used]
         factor, partners = rows[0], np.zeros((len(lifted), dimension, lifted.shape[1]))
-        if second or outside:
-            slopes, hessian = to_inputs(where, list(rows[1 : 1 + count]), list(rows[1 + count :]))
+        if (second and dimension) or outside:
+            slopes, hessian = to_inputs(where, list(rows[1:]), curved=False)
             for axis in outside:  # the mean of the slopes at the edge and at the point, times the distance
                 factor = factor + (slopes[axis] + rows[1 + axis] * where[axis].slope) / 2 * where[axis].beyond
-            if second and dimension:
-                curvature = np.einsum("abfn,fn->nab", np.array(hessian)[:dimension, :dimension], weights)
-                partners = curvature @ basis.directions / 2
-                partners[:, :, :used] += np.transpose(slopes[:dimension], (2, 0, 1))
+            curvature = np.einsum("abfn,fn->nab", np.array(hessian)[:dimension, :dimension], weights)
+            partners = curvature @ basis.directions / 2
+            partners[:, :, :used] += np.transpose(slopes[:dimension], (2, 0, 1))
         else:
-            slopes = [row * location.slope for row, location in zip(rows[1:], where, strict=True)]
+            slopes = [row * location.slope for row, location in zip(rows[1 : 1 + count], where, strict=True)]
         by_feature = np.einsum("afn,fn->na", np.reshape(slopes[:dimension], (dimension, *factor.shape)), weights)
         gradient = by_feature @ basis.directions
         gradient[:, :used] += factor.T
@@ -123,12 +127,11 @@ class Surrogate:
 
     def gradient(self, own: Array, shared: Array) -> Array:
         """Derivatives by the blocks' own inputs, in the shape of `own`."""
-        lifting, count, gradient = self.basis.lifting, own.shape[1], np.empty(own.shape)
+        lifting, gradient = self.basis.lifting, np.empty(own.shape)
         for part in batches(len(own), 2 * len(lifting) * own.shape[2] + 8 * len(self.basis)):
             cloud = lifting.at(own[part])
             series = self.link(cloud.coordinates()[:, 0], shared[part], second=False).gradient
-            rows = list(cloud.sum_series(lifting.differentiate(series[:, None], second=True)).transpose(2, 0, 1, 3, 4))
-            gradient[part] = np.stack(to_inputs(cloud.where, rows[:count], rows[count:])[0], axis=1)[:, :, 0, 0]
+            gradient[part] = np.stack(cloud.jets(series[:, None])[0], axis=1)[:, :, 0, 0]
         return gradient
 
     def variables(self) -> dict[str, tuple[tuple[str, ...], Array]]:
