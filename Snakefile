@@ -20,6 +20,7 @@ rule all:
 
 
 include: "workflow/rules/study.smk" if driver.config.study else "workflow/rules/model.smk"
+include: "workflow/rules/report.smk"
 
 
 # Gives plain `snakemake` the closing table and the exit status that `asvfi run` has.

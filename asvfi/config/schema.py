@@ -25,6 +25,7 @@ from asvfi.dynamic.settings import (
 )
 
 MAX_CASES = 2000
+MOST_DRAWN = 6
 
 
 def _number(value: Any) -> Any:
@@ -76,6 +77,18 @@ class ClusterSettings(Settings):
         return self.memory_gb * 1e9 if self.memory_gb else psutil.virtual_memory().total
 
 
+class ReportSettings(Settings):
+    """What the figures show. Changing these solves nothing again."""
+
+    show: OneOrMore[Annotated[str, Field(coerce_numbers_to_str=True)]] | None = Field(
+        None,
+        max_length=MOST_DRAWN,
+        description=f"Up to {MOST_DRAWN} cases to draw, such as `lifted/10`, or outputs of a study. Default: a spread.",
+    )
+    dpi: int = Field(150, ge=50, le=600, description="Dots an inch of the PNG figures.")
+    truetype: bool = Field(False, description="Embed TrueType fonts in the PDFs, for a journal that refuses Type 3.")
+
+
 class Config(Settings):
     """One run. Every key is optional."""
 
@@ -97,6 +110,7 @@ class Config(Settings):
     accuracy: AccuracySettings = AccuracySettings()
     simulation: SimulationSettings | None = None
     study: StudyConfig | None = None
+    report: ReportSettings = ReportSettings()
     cluster: ClusterSettings = ClusterSettings()
 
     @field_validator("results")
@@ -112,7 +126,9 @@ class Config(Settings):
             raise ValueError("warm_start is inside this run's folder, where it would be replaced: use another name")
         if self.study:
             plain = Config(name=self.name, results=self.results, seed=self.seed[:1], cluster=self.cluster)
-            if changed := [key for key, value in plain if key != "study" and value != getattr(self, key)]:
+            if changed := [
+                key for key, value in plain if key not in ("study", "report") and value != getattr(self, key)
+            ]:
                 raise ValueError("a study takes one seed" if "seed" in changed else f"a study takes no `{changed[0]}`")
         return self
 

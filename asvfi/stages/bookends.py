@@ -6,6 +6,7 @@ from typing import Any
 
 from asvfi import storage
 from asvfi.config.schema import Config
+from asvfi.stages import report
 from asvfi.stages.context import read_plan
 from asvfi.stages.plan import Outline, Plan
 
@@ -14,7 +15,8 @@ def prepare(request: dict[str, Any], *_: Any) -> dict[str, Any]:
     """Check the input and list the jobs."""
     config = Config.model_validate(request)
     outline: Outline = pkgutil.resolve_name(config.planner)(config)
-    plan = Plan(steps=outline.steps, summariser=outline.summariser, config=config, working_folder=Path.cwd())
+    steps = [*outline.steps, *report.steps(config)]
+    plan = Plan(steps=steps, summariser=outline.summariser, config=config, working_folder=Path.cwd())
     return plan.model_dump(mode="json")
 
 

@@ -65,7 +65,7 @@ def _steps(config: Config, folder: str, case: Case, estimate: model.Estimate) ->
             output=f"{folder}/{name}.nc" if round is None else f"{folder}/round{round}/{name}.nc",
             key=digest(solve, *settings),
             restart_key=solve,
-            withdraws=["report.html"] if rule == "simulate" else [*published, *RUN_RESULTS],
+            withdraws=[] if rule == "simulate" else [*published, *RUN_RESULTS],
             parallel=rule in ("gradients", "iterate", "errors"),
             seconds=estimate.seconds * _SHARE.get(rule, 0.05) * (_PILOT if pilot else 1),
             memory_bytes=estimate.memory_bytes,

@@ -14,7 +14,8 @@ from pydantic import BaseModel
 
 from asvfi.config.schema import Config
 
-RUN_RESULTS = ["errors.nc", "report.html"]
+PAGE_FILES = ["report.html", "summary.csv", "summary.tex"]
+RUN_RESULTS = ["errors.nc", *PAGE_FILES, "figures"]
 """What the run's folder says about all its cases, and so is out of date once any of them is redone."""
 
 _SECONDS_A_RANK = 2.0
@@ -34,7 +35,7 @@ class Step(BaseModel):
     restart_key: str = ""
     """The same for the restart file, without limits that may be raised, such as an iteration cap."""
     withdraws: list[str] = []
-    """Published files that are removed when the job starts, because it makes them out of date."""
+    """Published files and folders that are removed when the job starts, because it makes them out of date."""
     parallel: bool = False
     """Whether the task can use more than one rank."""
     seconds: float = 0.0
