@@ -1,9 +1,8 @@
 """Kill a two-rank run at random moments, rerun the same command, and compare with a run left alone.
 
-.venv/bin/python benchmarks/kills.py [--kills 20] [--sectors 100]
+.venv/bin/python benchmarks/kills.py [--kills 20] [--sectors 100] [--iterating]
 """
 
-import re
 import subprocess
 import sys
 import tempfile
@@ -38,7 +37,7 @@ def unsaved_seconds(folder):
     """For an iteration that was running, the time from its last restart file, or first sweep, to its last sweep."""
     for log in folder.glob("results/demo/logs/*/*/round*/iterate.log"):
         place = folder / "results/demo" / log.parent.relative_to(folder / "results/demo/logs")
-        if re.search("sweep", log.read_text()) and not (place / "candidate.nc").exists():
+        if "sweep" in log.read_text() and not (place / "candidate.nc").exists():
             saved = max(path.stat().st_mtime for path in place.glob("*.nc"))
             return max(log.stat().st_mtime - saved, 0.0)
     return 0.0
@@ -53,7 +52,8 @@ def is_worker(process):
 @click.command(help=__doc__)
 @click.option("--kills", default=20)
 @click.option("--sectors", default=100)
-def main(kills, sectors):
+@click.option("--iterating", is_flag=True, help="Kill only during the last round's sweeps.")
+def main(kills, sectors, iterating):
     random = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as scratch:
         began = time.monotonic()
@@ -65,7 +65,13 @@ def main(kills, sectors):
             folder = Path(tempfile.mkdtemp(dir=scratch))
             victim, moment = ["driver", "one rank", "all"][done % 3], random.uniform(0, duration)
             driver = start(folder, sectors)
-            time.sleep(moment)
+            if iterating:
+                log, sweep = folder / f"results/demo/logs/lifted/{sectors}/round1/iterate.log", random.integers(1, 4)
+                while driver.poll() is None and not (log.exists() and f"sweep {sweep}," in log.read_text()):
+                    time.sleep(0.01)
+                moment = time.time() - driver.create_time()
+            else:
+                time.sleep(moment)
             if driver.poll() is not None:
                 continue
             children = driver.children(recursive=True)
