@@ -154,30 +154,23 @@ def fit_expansion(
             fitted, tried = regression.solve(orders, solver), orders[-1]
             misses = 0 if fitted.error < 0.95 * best.error else misses + len(orders)
             best = fitted if fitted.error < 0.95 * best.error else best
-    limits = _limits(best, projected, regression.population)
-    return replace(best, error=optimism * best.error, limits=limits)
+    return replace(best, error=optimism * best.error)
 
 
-def _limits(expansion: Expansion, projected: Samples, population: np.ndarray) -> np.ndarray:
-    """Where, beyond the samples, the error times its growth along one direction reaches a tenth of the values' range.
+def _limits(points: np.ndarray, lost: np.ndarray) -> np.ndarray:
+    """Limits (2, dimension) beyond the samples' `points` that stop short of the `lost` points (n, dimension).
 
-    A limit that the `population` (n, dimension) does not reach is infinite, so an accurate fit stays a polynomial.
+    A lost point limits the direction in which it lies farthest out. With none, the fit stays a polynomial.
     """
-    points, values, _ = projected
-    limits = np.outer([-np.inf, np.inf], np.ones(points.shape[1]))
-    if not np.isfinite(expansion.error):
-        return limits
-    degrees = expansion.exponents.max(axis=0)
-    used = np.arange(degrees.max() + 1)[:, None] <= degrees
-    for end, extreme in enumerate((np.min, np.max)):
-        inner = extreme(points, axis=0)
-        path = np.linspace(inner, extreme([inner, extreme(population, axis=0)], axis=0), 32)
-        table = polynomials.univariate(path, expansion.recurrence, int(degrees.max()))
-        growth = np.sqrt(np.einsum("km,kmn->nm", used, table**2) / len(points))
-        lost = (expansion.error * growth > 0.1 * np.ptp(values)) & (path != inner)
-        last = np.take_along_axis(path, np.maximum(lost.argmax(axis=0) - 1, 0)[None], axis=0)[0]
-        limits[end] = np.where(lost.any(axis=0), last, limits[end])
-    return limits
+    low, high = points.min(axis=0), points.max(axis=0)
+    excess = np.maximum(lost - high, low - lost) / (high - low + 1e-300)
+    blamed = (excess > 0) & (excess == excess.max(axis=1, keepdims=True))
+    return np.array(
+        [
+            np.max(lost, axis=0, where=blamed & (lost < low), initial=-np.inf),
+            np.min(lost, axis=0, where=blamed & (lost > high), initial=np.inf),
+        ]
+    )
 
 
 class _Regression:
@@ -243,7 +236,7 @@ class _Regression:
         reach = polynomials.basis(where, self.recurrence, exponents[:usable])
         reach = blas.dtrsm(1.0, r[:usable, :usable], reach.T, side=1, overwrite_b=True)
         leverage = np.cumsum(np.einsum("nt,nt->t", reach, reach)) / len(where)
-        best, least, done = 1, np.inf, 0
+        best, least, best_noise, done = 1, np.inf, 0.0, 0
         for size in (size for size in sizes if size <= usable):
             residuals -= q[:, done:size] @ moments[done:size]
             unexplained -= blocks[:, :, done:size] @ blocks[:, :, done:size].transpose(0, 2, 1)
@@ -254,11 +247,13 @@ class _Regression:
                 choices = gammaln(chosen_from + 1) - gammaln(size + 1) - gammaln(chosen_from - size + 1)
                 error *= np.exp(choices / len(data))
             if error < 0.95 * least:
-                best, least = size, error
+                best, least, best_noise = size, error, noise
             done = size
         coefficients = solve_triangular(r[:best, :best], moments[:best], check_finite=False)
         coefficients[0] += self.level
-        return Expansion(self.directions, self.recurrence, exponents[:best].copy(), coefficients, float(least))
+        variance = best_noise * np.einsum("nt,nt->n", reach[:, :best], reach[:, :best])
+        limits = _limits(self.points, where[variance > (0.05 * np.ptp(self.data[:, 0])) ** 2])
+        return Expansion(self.directions, self.recurrence, exponents[:best].copy(), coefficients, float(least), limits)
 
 
 def _pursuit(matrix: np.ndarray, data: np.ndarray, exponents: np.ndarray, most: int) -> np.ndarray:

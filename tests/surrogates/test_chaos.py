@@ -123,7 +123,7 @@ def test_an_inexact_fit_does_not_run_away_in_the_tails():
     assert errors(y[300:], chaos.predict(X[300:]))["unexplained"] < 0.05
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(20))
 def test_adaptive_chaos_meets_its_tolerance_within_142_runs(seed):
     runs = []
 
