@@ -19,8 +19,9 @@ settings.load_profile("seeded")
 class Project:
     """A user's folder. `run(sectors=3)` writes those keys to config.yaml and calls `asvfi run` on it."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, report):
         self.folder = folder
+        self.report = report
         self.folder.mkdir(exist_ok=True)
         self.results = folder / "results/demo"
         self.environment = dict(os.environ)
@@ -29,7 +30,7 @@ class Project:
     def start(self, *options, **config):
         YAML(typ="safe").dump(config, self.folder / "config.yaml")
         process = subprocess.Popen(
-            [*self.command, *options],
+            [*self.command, *([] if self.report else ["--omit-from", "figures"]), *options],
             cwd=self.folder,
             env=self.environment,
             stdout=subprocess.PIPE,
@@ -79,7 +80,7 @@ class Project:
 @pytest.fixture(scope="session")
 def new_project(tmp_path_factory):
     """For fixtures that outlive one test."""
-    return lambda: Project(tmp_path_factory.mktemp("project") / "my folder")
+    return lambda report=True: Project(tmp_path_factory.mktemp("project") / "my folder", report)
 
 
 @pytest.fixture

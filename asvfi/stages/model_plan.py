@@ -10,7 +10,7 @@ from asvfi.files import digest, file_digest, source_digest
 from asvfi.stages import model
 from asvfi.stages.plan import RUN_RESULTS, Outline, Step
 
-# Each parallel stage's share of a case's estimated time. The pilot round costs a fraction of a later one.
+# Each parallel stage's share of a case's estimated time. A pilot round costs a fraction of a later one.
 _SHARE = {"gradients": 0.3, "iterate": 1.0, "errors": 1.0, "simulate": 1.0}
 _PILOT = 0.2
 
@@ -57,7 +57,7 @@ def _steps(config: Config, folder: str, case: Case, estimate: model.Estimate) ->
     published = [f"{folder}/{name}.nc" for name in ("solution", "verdict", "simulation")]
 
     def step(rule: str, name: str, *settings: object, round: int | None = None) -> Step:
-        pilot = round == 0 and case.solver.rounds > 1
+        pilot = round is not None and round < min(2, case.solver.rounds - 1)
         return Step(
             rule=rule,
             wildcards={"case": folder} | ({} if round is None else {"round": str(round)}),

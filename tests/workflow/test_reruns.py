@@ -12,11 +12,14 @@ import xarray as xr
 
 import asvfi
 from asvfi import storage
+from asvfi.dynamic.settings import SolverSettings
 
 ROOT = Path(__file__).parents[2]
+ROUNDS = SolverSettings().rounds
 ROUND = ["states", "gradients", "subspace", "candidate"]
 VERDICT = {"lifted/2/verdict.nc", "lifted/2/solution.nc", "errors.nc"}
-EVERYTHING = {f"lifted/2/round{r}/{name}.nc" for r in (0, 1) for name in ROUND} | {"lifted/2/errors.nc"} | VERDICT
+EVERYTHING = {f"lifted/2/round{r}/{name}.nc" for r in range(ROUNDS) for name in ROUND}
+EVERYTHING |= {"lifted/2/errors.nc"} | VERDICT
 CAPITAL = np.array([[0.5, 2.0], [1.0, 1.1]])
 
 # Each iteration says whether it found a restart file.
@@ -56,7 +59,7 @@ def test_a_run_leaves_stamped_datasets_and_a_table(first):
     assert set(first.written()) == EVERYTHING
     for path in EVERYTHING:
         stamps = storage.read(first.results / path).attrs
-        assert json.loads(stamps["config"])["solver"]["rounds"] == 2
+        assert json.loads(stamps["config"])["solver"]["rounds"] == ROUNDS
         assert (stamps["seed"], stamps["ranks"]) == (0, 1)
     errors = storage.read(first.results / "errors.nc")
     assert errors["status"].loc["lifted", 2] == "solved"
@@ -67,6 +70,7 @@ def test_a_run_leaves_stamped_datasets_and_a_table(first):
 
 @pytest.mark.parametrize("config", [{}, {"cluster": {"ranks": 2}}], ids=["unchanged", "other ranks"])
 def test_nothing_reruns(solved, config):
+    solved.report = True
     before = solved.written()
     assert "Nothing to be done" in solved.run(**config)
     assert solved.written() == before
@@ -78,6 +82,13 @@ def test_another_sector_count_runs_that_case_and_the_collection(solved):
 
 def test_another_error_sample_solves_nothing(solved):
     assert solved.redone(accuracy={"states": 16}) == {"lifted/2/errors.nc"} | VERDICT
+
+
+def test_another_report_setting_only_draws(solved):
+    solved.report = True
+    page = (solved.results / "report.html").read_bytes()
+    assert solved.redone(report={"dpi": 72}) == set()
+    assert (solved.results / "report.html").read_bytes() != page
 
 
 def test_asking_for_a_simulation_only_simulates(solved):
@@ -102,12 +113,12 @@ def test_a_higher_cap_continues(first, project):
 
 def test_a_higher_cap_keeps_the_work_of_every_round(solved):
     solved.run(solver={"max_sweeps": 1000})
-    assert resumed(solved) == [True, True]
+    assert resumed(solved) == [True] * ROUNDS
 
 
 def test_another_parameter_starts_afresh(first, solved):
     assert solved.redone(parameters={"beta": 0.9}) == EVERYTHING
-    assert resumed(solved) == [False, False]
+    assert resumed(solved) == [False] * ROUNDS
     assert abs(next_capital(solved) / next_capital(first) - 1).max() > 1e-3
 
 
@@ -120,11 +131,11 @@ def test_a_change_to_the_solver_starts_afresh_and_one_elsewhere_does_not(solved)
     def edit(path):
         path.write_text(path.read_text() + "\n# edited\n")
 
-    edit(copy / "asvfi/cli.py")
+    edit(copy / "asvfi/report/page.py")
     assert solved.redone() == set()
     edit(copy / "asvfi/dynamic/bellman.py")
     assert solved.redone() == EVERYTHING
-    assert resumed(solved) == [False, False]
+    assert resumed(solved) == [False] * ROUNDS
 
 
 def test_a_run_without_its_records_is_not_trusted(solved):
@@ -137,7 +148,7 @@ def test_an_input_made_with_other_settings_is_never_used(solved):
     assert "made with other settings" in solved.run(*only_iterate, status=1, seed=1)
 
 
-@pytest.mark.parametrize("name", ["solution.nc", "round1/candidate.nc"])
+@pytest.mark.parametrize("name", ["solution.nc", f"round{ROUNDS - 1}/candidate.nc"])
 def test_a_truncated_file_is_made_again_while_a_reader_holds_the_results(first, solved, name):
     path = solved.results / "lifted/2" / name
     path.write_bytes(path.read_bytes()[:2000])
@@ -157,7 +168,9 @@ def test_a_warm_start_gives_the_same_answer_in_fewer_sweeps(first, project):
 def test_plain_snakemake_gives_the_same_files_and_status(first, project):
     snakemake = Path(sys.executable).with_name("snakemake")
     project.command = [snakemake, "--snakefile", ROOT / "Snakefile", "--cores", "2", "--configfile", "config.yaml"]
+    project.report = True
     assert project.redone(seed=0) == EVERYTHING
+    assert (project.results / "report.html").exists()
     np.testing.assert_array_equal(next_capital(project), next_capital(first))
     assert "no acceptable result" in project.run(status=1, accuracy={"limit": 1e-14})
 

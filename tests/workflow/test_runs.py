@@ -34,7 +34,7 @@ def next_capital(project):
 
 @pytest.fixture(scope="module")
 def undisturbed(new_project):
-    project = new_project()
+    project = new_project(report=False)
     project.run(solver=QUICK)
     return next_capital(project)
 
