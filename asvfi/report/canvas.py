@@ -5,7 +5,6 @@ logarithmic axes that are linear axes of log10.
 """
 
 import math
-from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -119,28 +118,29 @@ class Plate:
             self.figure.savefig(path, format="pdf", dpi=dpi, metadata={"CreationDate": None})
 
 
+Key = list[tuple[str, dict[str, Any]]]
+"""The labels above a figure, each with the options of its line."""
+
+
 class Sheet:
-    """A figure of `count` panels, filled row by row under one key, which is a list of labels and their pens.
+    """A figure of `count` panels, filled row by row under one key.
 
     `left` and `right` widen each panel's margins by so many inches, for names as ticks or for a colour bar.
     """
 
-    def __init__(
-        self, count: int, key: Iterable[tuple[str, dict[str, Any]]] = (), left: float = 0, right: float = 0
-    ) -> None:
+    def __init__(self, count: int, key: Key, left: float = 0, right: float = 0) -> None:
         self._columns = min(count, 2 if count == 4 or left or right else 3)
         self._left, self._size, self._lettered = _LEFT + left, _PANEL if count > 1 else _SOLE_PANEL, count > 1
         self._cell = (self._left + self._size[0] + _RIGHT + right, _BELOW + self._size[1] + _ABOVE)
         self._rows, self._placed = math.ceil(count / self._columns), 0
-        entries = list(key)
-        entry_widths = [0.6 + _KEY_LETTER * len(label) for label, _ in entries]
+        entry_widths = [0.6 + _KEY_LETTER * len(label) for label, _ in key]
         width = max([self._columns * self._cell[0], *entry_widths])
-        across = len(entries) if sum(entry_widths) <= width else int(width / max(entry_widths))
-        key_height = 0.1 + _KEY_ROW * math.ceil(len(entries) / across) if entries else 0
+        across = len(key) if sum(entry_widths) <= width else int(width / max(entry_widths))
+        key_height = 0.1 + _KEY_ROW * math.ceil(len(key) / across) if key else 0
         self.figure = Figure((width, self._rows * self._cell[1] + key_height))
-        if entries:
-            handles: Sequence[Line2D] = [Line2D([], [], **options) for _, options in entries]
-            self.figure.legend(handles, [label for label, _ in entries], loc="upper center", ncols=across)
+        if key:
+            handles = [Line2D([], [], **options) for _, options in key]
+            self.figure.legend(handles, [label for label, _ in key], loc="upper center", ncols=across)
 
     def panel(self, x: str, y: str, note: str = "") -> Axes:
         """The next panel, with these axis labels, and its letter and a note above it."""
@@ -155,8 +155,3 @@ class Sheet:
         panel.text(1, 1.03, label, transform=panel.transAxes, ha="right", va="bottom", fontsize=8.5)
         self._placed += 1
         return panel
-
-    def warn(self, text: str) -> None:
-        """Write across the first panel."""
-        panel = self.figure.axes[0]
-        panel.text(0.5, 0.5, text, transform=panel.transAxes, ha="center", size=13, color=COLOURS[1], weight="bold")

@@ -11,7 +11,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from asvfi import storage
-from asvfi.report.canvas import pen, short
+from asvfi.report.canvas import Key, pen, short
 from asvfi.report.summary import case_table
 
 
@@ -66,5 +66,5 @@ def drawn_cases(folder: Path, errors: xr.Dataset, names: list[str]) -> list[Draw
     return [Drawn(folder / name, index, errors.sel(places[name])) for index, name in enumerate(names)]
 
 
-def key(cases: list[Drawn]) -> list[tuple[str, dict[str, Any]]]:
+def key(cases: list[Drawn]) -> Key:
     return [(case.label, case.pen) for case in cases]

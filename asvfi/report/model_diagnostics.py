@@ -64,7 +64,7 @@ def subspace(cases: list[Drawn]) -> Plate:
     powers_of_ten(spectrum.yaxis)
     for place, name in enumerate(states):
         shapes = sheet.panel(short(name), "feature, scaled")
-        weights = sheet.panel("sector / sectors", "weight in first feature", short(name, 20))
+        weights = sheet.panel("sector, as a share of all", "weight in first feature", short(name, 20))
         for case in cases:
             _feature(case, place, shapes, weights)
         weights.axhline(0, color=GREY, linewidth=0.6)
@@ -73,7 +73,8 @@ def subspace(cases: list[Drawn]) -> Plate:
         "(a) The spectrum of the gradients, with 95% bootstrap intervals. (b) The sufficient summary plot, at fresh "
         "states: the closer to one curve, the more the first feature explains. Then, for each state of a sector, the "
         "shape of the first feature (solid) and the second (dashed) as that state moves in all sectors, and each "
-        "sector's weight in the first. Shapes and weights are scaled to a largest size of one."
+        "sector's weight in the first. Shapes and weights are scaled to a largest size of one. A case that has no "
+        "features, because it failed early or needs no reduction, is left out."
     )
     if len(names) > len(states):
         caption += f" The first {len(states)} of {len(names)} states are drawn."

@@ -77,5 +77,5 @@ def effects(case: Drawn, found: xr.Dataset) -> Iterator[Plate]:
     if found.sizes["input"] > _EFFECTS:
         caption += f" The {_EFFECTS} with the largest total Sobol indices are drawn."
     yield Plate(stem, f"Effects of the parameters: {case.label}", caption, sheet.figure)
-    sheet, caption = sobol_bars(found, 1)
+    sheet, caption = sobol_bars(found, 1, [])
     yield Plate(f"{stem}_sobol", f"Sobol indices of {quantity}: {case.label}", caption, sheet.figure)

@@ -1,10 +1,8 @@
 """Error and time against the number of sectors, with the methods side by side."""
 
-from typing import Any
-
 import xarray as xr
 
-from asvfi.report.canvas import GREY, Plate, Sheet, counts_on_log_axis, log10, pen, powers_of_ten
+from asvfi.report.canvas import GREY, Key, Plate, Sheet, counts_on_log_axis, log10, pen, powers_of_ten
 from asvfi.report.summary import case_table
 
 _METHODS = ("lifted", "linear", "full")
@@ -14,7 +12,7 @@ def scaling(errors: xr.Dataset) -> Plate:
     """All cases of a run's errors.nc."""
     table = case_table(errors)
     methods = {method: pen(index) for index, method in enumerate(_METHODS) if method in errors["method"].values}
-    key: list[tuple[str, dict[str, Any]]] = [*methods.items(), ("largest error", {"color": GREY, "linestyle": ":"})]
+    key: Key = [*methods.items(), ("largest error", {"color": GREY, "linestyle": ":"})]
     if (table["status"] != "solved").any():
         key.append(("not solved", {"color": GREY, "marker": "o", "markerfacecolor": "white", "linestyle": ""}))
     sheet = Sheet(2, key)

@@ -3,17 +3,17 @@
 import numpy as np
 import xarray as xr
 
-from asvfi.report.canvas import COLOURS, Sheet, short
+from asvfi.report.canvas import COLOURS, Key, Sheet, short
 
 _MOST = 10
 _KINDS = {"sobol_first": ("first order", COLOURS[0], -0.2), "sobol_total": ("total", COLOURS[4], 0.2)}
 
 
-def sobol_bars(result: xr.Dataset, panels: int) -> tuple[Sheet, str]:
+def sobol_bars(result: xr.Dataset, panels: int, key: Key) -> tuple[Sheet, str]:
     """A sheet with room for `panels`, its first panel filled with the bars, and their caption."""
     order = np.argsort(-result["sobol_total"].values, kind="stable")[:_MOST]
     names = [short(name, 14) for name in result["input"].values[order]]
-    key = [(label, {"color": colour, "linewidth": 6}) for label, colour, _ in _KINDS.values()]
+    key = key + [(label, {"color": colour, "linewidth": 6}) for label, colour, _ in _KINDS.values()]
     sheet = Sheet(panels, key, left=0.45 * (max(map(len, names)) > 7))
     panel = sheet.panel("Sobol index", "")
     places = np.arange(len(names))

@@ -8,6 +8,7 @@ import xarray as xr
 from asvfi.report.canvas import (
     COLOURS,
     GREY,
+    Key,
     Plate,
     Sheet,
     band,
@@ -26,11 +27,13 @@ _POINTS, _NAMED_INPUTS = 1000, 12
 _DOTS: dict[str, Any] = {"linestyle": "", "markersize": 2.5, "markeredgewidth": 0}
 
 
+def warning(result: xr.Dataset) -> Key:
+    """The figure of an output whose status is not ok says so in its key, since it may be shown without the page."""
+    status = result["status"].item().replace("_", " ").upper()
+    return [] if status == "OK" else [(status, {"color": COLOURS[1], "marker": "X", "markersize": 9, "linestyle": ""})]
+
+
 def plate(result: xr.Dataset, name: str, title: str, caption: str, sheet: Sheet) -> Plate:
-    """The figure of an output whose status is not ok says so itself, since it may be published without the page."""
-    status = result["status"].item()
-    if status != "ok":
-        sheet.warn(status.replace("_", " ").upper())
     return Plate(f"{result['number'].item()}_{name}", f"{result['output'].item()}: {title}", caption, sheet.figure)
 
 
@@ -38,7 +41,7 @@ def subspace(result: xr.Dataset) -> Plate:
     output, names = short(result["output"].item()), [short(name, 9) for name in result["input"].values]
     active = result["active_variable"].values[:_POINTS]
     labels = ("first direction", "second direction")[: active.shape[1]]
-    sheet = Sheet(4 if len(labels) > 1 else 3, [(label, pen(index)) for index, label in enumerate(labels)])
+    sheet = Sheet(2 + len(labels), warning(result) + [(label, pen(index)) for index, label in enumerate(labels)])
 
     panel, directions = sheet.panel("direction", "eigenvalue"), result["direction"].values
     floor = max(1e-16 * float(result["eigenvalue"].max()), 1e-300)
@@ -77,7 +80,7 @@ def fit(result: xr.Dataset) -> Plate:
     pens = {kind: pen(index) for index, kind in enumerate(SURROGATES) if kind in kinds}
     leading = "asgp" if "asgp" in kinds else kinds[0]
     held_out = "held-out points", {"color": "#aaaaaa", "marker": "o", **_DOTS}
-    sheet = Sheet(2, [*((SURROGATES[kind], options) for kind, options in pens.items()), held_out])
+    sheet = Sheet(2, [*warning(result), *((SURROGATES[kind], options) for kind, options in pens.items()), held_out])
     truth = result["test_y"].values[:_POINTS]
     line, mean, width = result["line_active"].values, result["line_mean"].values, 1.96 * result["line_std"].values
     note = "" if leading == "chaos" else f"band ≤ ±{width.max():.1e}"
@@ -106,7 +109,7 @@ def comparison(result: xr.Dataset) -> Plate:
         for index, method in enumerate(_METHODS)
         if method in errors["estimator"].values
     }
-    sheet = Sheet(1, [(_METHODS[method], options) for method, options in pens.items()])
+    sheet = Sheet(1, warning(result) + [(_METHODS[method], options) for method, options in pens.items()])
     panel = sheet.panel("training samples", "held-out nrmsd")
     for method, options in pens.items():
         low, median, high = np.quantile(log10(errors.sel(estimator=method).values), [0, 0.5, 1], axis=1)
@@ -122,7 +125,7 @@ def comparison(result: xr.Dataset) -> Plate:
 
 
 def sensitivity(result: xr.Dataset) -> Plate:
-    sheet, caption = sobol_bars(result, 2)
+    sheet, caption = sobol_bars(result, 2, warning(result))
     panel = sheet.panel(short(result["output"].item()), "density")
     values, density = result["density_value"].values, result["density"].values
     panel.fill_between(values, density, step="mid", color=GREY, alpha=0.5, linewidth=0)

@@ -7,8 +7,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 
-from asvfi.report.canvas import COLOURS, GREY, Plate, Sheet, log10, powers_of_ten, short
-from asvfi.report.study_figures import SURROGATES, plate
+from asvfi.report.canvas import COLOURS, GREY, Key, Plate, Sheet, log10, powers_of_ten, short
+from asvfi.report.study_figures import SURROGATES, plate, warning
 
 _ARROWS = 60
 _COLOUR_BAR = 0.75
@@ -27,13 +27,15 @@ def _heat(panel: Axes, result: xr.Dataset, heights: np.ndarray, **options: Any) 
     mesh: ScalarMappable = panel.pcolormesh(*result["grid_axis"].values.T, heights.T, rasterized=True, **options)
     bar = panel.figure.colorbar(mesh, cax=panel.inset_axes((1.08, 0, 0.05, 1)))
     bar.ax.yaxis.set_offset_position("left")
+    bar.ax.yaxis.OFFSETTEXTPAD = 7  # Clear of a tick at the very top.
     return bar.ax.yaxis
 
 
 def contours(result: xr.Dataset) -> Plate:
     with_gradients = "gradient" in result
-    key = [("gradient", {"color": COLOURS[0]})] * with_gradients + [("first direction", {"color": COLOURS[1], "lw": 2})]
-    sheet = Sheet(1, key)
+    key: Key = [("gradient", {"color": COLOURS[0]})] if with_gradients else []
+    key.append(("first direction", {"color": COLOURS[1], "linewidth": 2}))
+    sheet = Sheet(1, warning(result) + key)
     panel = _panel(sheet, result, "")
     axes, heights = result["grid_axis"].values, result["grid_y"].values
     panel.contour(*axes.T, heights.T, 8, colors=GREY, linewidths=0.7)
@@ -65,7 +67,7 @@ def surfaces(result: xr.Dataset) -> Plate:
     judged, truth = result.attrs["judged_surrogate"], result["grid_y"].values
     both = {"function": truth, SURROGATES[judged]: result["grid_prediction"].sel(surrogate=judged).values}
     limits = {"vmin": np.nanmin([*both.values()]), "vmax": np.nanmax([*both.values()])}
-    sheet = Sheet(2, right=_COLOUR_BAR)
+    sheet = Sheet(2, warning(result), right=_COLOUR_BAR)
     for note, heights in both.items():
         _heat(_panel(sheet, result, note), result, heights, **limits)
     caption = "The function beside the surrogate that the verdict judges, on one scale. White marks a run that failed."
@@ -75,7 +77,7 @@ def surfaces(result: xr.Dataset) -> Plate:
 def error_maps(result: xr.Dataset) -> Plate:
     truth = result["grid_y"].values
     misses = log10(np.abs(result["grid_prediction"].values - truth), 1e-16 * (np.nanmax(np.abs(truth)) or 1.0))
-    sheet = Sheet(len(misses), right=_COLOUR_BAR)
+    sheet = Sheet(len(misses), warning(result), right=_COLOUR_BAR)
     for kind, heights in zip(result["surrogate"].values, misses, strict=True):
         high = np.ceil(np.nanmax(heights))
         low = min(np.floor(np.nanquantile(heights, 0.02)), high - 1)
