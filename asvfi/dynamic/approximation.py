@@ -7,7 +7,7 @@ import numpy as np
 import scipy.linalg
 
 from asvfi.dynamic.budget import Budget
-from asvfi.dynamic.design import Box, draw_states
+from asvfi.dynamic.design import LONG_WARP, Box, draw_states
 from asvfi.dynamic.settings import Method
 from asvfi.models.equations import Array, Equations, States, stack
 from asvfi.surrogates import subspace
@@ -23,7 +23,7 @@ NEGLIGIBLE_SHARE = 1e-10
 LINK_REACH = 1.35
 """The length of the GP's axes over that of the data, so that next states stay on them."""
 FEW_SECTORS = 10
-"""Fewer sectors of several states do not pin down learned features, so the first ones are means of the states."""
+"""Blocks of several states start with the states' means as features, unless they are this many and one is long."""
 SMOOTH_RATES = (0.9, 1.0, 2.2, 3.0, 3.5, 4.0)
 ROUGH_RATES = (0.45, 0.65, 1.5, 2.2, 3.0, 3.5)
 """The prior's rates before it sees data, for a sector's own states and then for each feature.
@@ -77,10 +77,10 @@ def _default_prior(trait_degrees: Array, box: Box, features: list[float], sample
     return Prior(trait_degrees, len(box.own), np.array(rates), level=-np.log(np.median(sample.weights)))
 
 
-def first_guess(model: Equations, box: Box, rng: np.random.Generator, degree: int = 2) -> Surrogate:
+def first_guess(model: Equations, box: Box, rng: np.random.Generator, degree: int = 5) -> Surrogate:
     """The value of earning the reward of the model's guess for ever, as a sum of one polynomial a state.
 
-    The low default degree, and the pooling of the sectors, keep the first policy from making wild moves.
+    Its degree is 2 but along a long range. That, and the pooling of the sectors, keep the first policy from wild moves.
     """
     count = len(box.own + box.shared)
     states = draw_states(model, box, 32 + 4 * degree * count, rng)
@@ -90,7 +90,9 @@ def first_guess(model: Equations, box: Box, rng: np.random.Generator, degree: in
     finite = np.isfinite(jets).all(axis=(1, 2))
     sample = Sample.of(box, states[finite], jets[finite, 0].sum(axis=1), jets[finite, 1:])
     lifting = Lifting(box.own, np.ones((1, model.sectors)), np.zeros((1, 1 + len(box.own)), int))
-    terms = np.unique(np.vstack([power * np.eye(count, 1 + count, 1, int) for power in range(degree + 1)]), axis=0)
+    highest = np.array([degree if axis.warp > LONG_WARP else 2 for axis in box.own] + [2] * len(box.shared))
+    powers = [np.minimum(power, highest)[:, None] * np.eye(count, 1 + count, 1, int) for power in range(degree + 1)]
+    terms = np.unique(np.vstack(powers), axis=0)
     prior = replace(_default_prior(np.zeros((1, 0), int), box, [], sample), noise=1e-12)
     return _fit(
         Basis(Features(lifting, np.zeros((0, 1)), [axis.widened(LINK_REACH) for axis in box.shared]), terms),
@@ -123,11 +125,14 @@ def approximate(
     rates = prior.rates.copy()
     if budget.kinked:  # kinks show in the high degrees, which the trial basis lacks
         sector = slice(trait_degrees.shape[1], len(rates) - len(box.shared))
-        rates[sector] = default.rates[sector]
+        rates[sector] = np.maximum(default.rates[sector], 0.6 * rates[sector] * (len(box.own) > 1))
     terms = replace(default, rates=rates).choose(budget.terms, members)
-    if prior.noise <= SMALLEST_NOISE:  # the fit is exact already, so leave out what is far below rounding
-        terms = terms[(prior.deviations(terms) > 1e-11 * np.exp(default.level)) | (terms[:, 1:].sum(axis=1) <= 2)]
-    return Approximation(*_fit(Basis(features, terms), prior, sample, default.rates), spectrum)
+    surrogate, prior = _fit(Basis(features, terms), prior, sample, default.rates)
+    if prior.noise <= SMALLEST_NOISE:  # the fit is exact, so leave out the terms that it does not use
+        terms = surrogate.basis.terms
+        used = (np.abs(surrogate.coefficients) > 1e-9 * np.exp(default.level)) | (terms[:, 1:].sum(axis=1) <= 2)
+        surrogate = _fit(Basis(features, terms[used]), prior, sample)[0]
+    return Approximation(surrogate, prior, spectrum)
 
 
 def _learned(
@@ -143,9 +148,10 @@ def _learned(
     moments = np.concatenate(
         [maps.gradient_moments(lifting, own[p], sample.gradients[p], sample.weights[p]) for p in parts]
     )
-    roughness = (np.exp(prior.level) / prior.deviations(members)) ** 6
+    long = max(axis.warp for axis in box.own) > LONG_WARP
+    roughness = (np.exp(prior.level) / prior.deviations(members)) ** (3 if long else 6)
     penalties = np.tile(roughness, (min(max(most + 2, 4), own[0].size, size - 1), 1))
-    if len(box.own) > 1 and own.shape[2] < FEW_SECTORS:
+    if len(box.own) > 1 and (own.shape[2] < FEW_SECTORS or not long):
         penalties[: len(box.own), (lifting.members[:, 1:].sum(axis=1) > 1) | (lifting.members[:, 0] > 0)] = 1e20
     directions, explained = maps.learn_directions(moments, penalties)
     rng = np.random.default_rng(seed)

@@ -58,10 +58,12 @@ class Budget:
     def of(shape: Shape, method: Method, settings: SolverSettings, round: int, kinked: bool) -> "Budget":
         level = 2 if round == settings.rounds - 1 else min(round, 2)
         own, shared, traits = shape.own, shape.shared, shape.traits
-        inputs, roughness = own * shape.sectors, 1 + 2 * kinked * level / 2
-        features = min(settings.dimension or (1 + own, 2 + own, 5)[level], inputs - own) if shape.coupled else 0
+        inputs, roughness = own * shape.sectors, 1 + kinked * (0, 0.5, 1)[level] * (3 if own == 1 else 0.5)
+        features = (
+            min(settings.dimension or (3, 2 + own, 4 if kinked else 5)[level], inputs - own) if shape.coupled else 0
+        )
         terms = min(400 * (1 + 0.3 * (own - 1) + 0.8 * shared + 0.4 * traits) * roughness, 2000)
-        members = (16 * own + 20 * traits) * roughness**0.7 * (0.5, 0.75, 1)[level]
+        members = (16 * own + 20 * traits) * min(roughness, 2.4) * (0.6, 0.8, 1)[level]
         if method == "full":
             terms = max(min(40 * 4 ** min(inputs + shared - 1, 3), 600 * roughness), 4 * inputs)
             members, features = 2 * inputs, inputs
@@ -71,7 +73,7 @@ class Budget:
             members = terms = min(terms, 32 * roughness * 4 ** (own + shared + traits - 1))
         elif shape.sectors == 2:
             terms /= 2
-        terms *= (0.15, 0.4, 1)[level]
+        terms *= ((0.3, 0.5, 1) if own == 1 else (0.15, 0.4, 1))[level]
         if settings.terms:
             terms = settings.terms if level == 2 else min(terms, settings.terms)
         terms = max(terms, 8, 1 + features + own + shared)

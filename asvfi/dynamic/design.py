@@ -12,6 +12,8 @@ import numpy as np
 from asvfi.models.equations import Array, Equations, States
 from asvfi.surrogates.spectral.chebyshev import Axis
 
+LONG_WARP = 4.0
+"""A positive range counts as long if its top is more than this, plus one, times its bottom."""
 PADDING = 0.1
 """The share of each range that training adds on both sides, because next states leave the declared box."""
 
@@ -57,7 +59,7 @@ def training_box(model: Equations, reached: States | None = None) -> Box:
             continue
         low, high = axis.at(-1 - 2 * PADDING), axis.at(1 + 2 * PADDING)
         if reached is not None:
-            values, far = reached.columns()[place], 1.5 if axis.warp > 4 else 3.0
+            values, far = reached.columns()[place], 1.5 if axis.warp > LONG_WARP else 3.0
             low = np.clip(np.nanmin(values), axis.at(-far), low)
             high = np.clip(np.nanmax(values), high, axis.at(far))
         axes.append(Axis.over(float(low), float(high), bool(axis.warp)))

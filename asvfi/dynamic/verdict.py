@@ -5,7 +5,7 @@ import xarray as xr
 
 from asvfi.dynamic.settings import Case
 
-EDGE_SHARE = 0.05
+EDGE_SHARE = 0.2
 """A solution presses on the edge of its box if more of its paths' late states than this lie outside it."""
 
 

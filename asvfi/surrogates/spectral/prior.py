@@ -16,6 +16,7 @@ from asvfi.surrogates.spectral.chebyshev import Array
 POWER = 0.8
 """Costs grow as degree**POWER: a little slower than for an analytic function, which leaves room for kinks."""
 LARGEST_RATE = 9.0
+HIGHEST_DEGREE = 48
 SMALLEST_NOISE = 1e-7
 _ROUNDING = 1e-13
 
@@ -63,7 +64,8 @@ class Prior:
                 chosen.append(term)
                 used.add(member)
             for axis in range(first, last if lifted or not term[0] else self.own):
-                degree = term[1 + axis]
+                if (degree := term[1 + axis]) == HIGHEST_DEGREE:
+                    continue
                 more = rates[axis] * ((degree + 1) ** POWER - degree**POWER)
                 more += self.lifted_cost if axis < self.own and not lifted else 0.0
                 heapq.heappush(waiting, (cost + more, (*term[: 1 + axis], degree + 1, *term[2 + axis :]), axis))
