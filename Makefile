@@ -3,7 +3,7 @@ CONFIG ?= config/growth.yaml
 CORES ?= all
 BIN := .venv/bin
 
-.PHONY: install run test lint docs pins
+.PHONY: install run bench test lint docs pins
 
 install: .venv/installed
 
@@ -15,6 +15,14 @@ install: .venv/installed
 
 run: install
 	$(BIN)/asvfi run "$(CONFIG)" --cores $(CORES)
+
+# `make bench ONLY="steps ranks"` runs some of the groups.
+bench: .venv/bench-installed
+	$(BIN)/python benchmarks/bench.py $(ONLY)
+
+.venv/bench-installed: .venv/installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint pins.txt --editable '.[bench]'
+	touch $@
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,0 +1,48 @@
+"""Time every feature beside its peer, store the results as NetCDF and print them as Markdown.
+
+Name some groups to run only those. Python calls get one BLAS thread, and workflow runs two cores.
+"""
+
+import platform
+import time
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+import click
+import psutil
+from tables import gather, markdown
+from threadpoolctl import threadpool_limits
+
+from asvfi import storage
+
+GROUPS = {
+    "steps": "The Bellman step beside IPOPT",
+}
+"""Each is a module whose `measure(small)` yields rows and figures."""
+PEERS = ("casadi", "scikit-learn", "smt", "pygpc")
+
+
+@click.command(help=__doc__)
+@click.argument("groups", nargs=-1, type=click.Choice(list(GROUPS)))
+@click.option("--small", is_flag=True, help="Small sizes only, to try the benchmarks out.")
+@click.option("--output", default="results/bench.nc", type=Path, show_default=True)
+def main(groups, small, output):
+    titles, found, began = {name: GROUPS[name] for name in groups or GROUPS}, [], time.perf_counter()
+    machine = f"{psutil.cpu_count()} {platform.machine()} cores, {psutil.virtual_memory().total / 1e9:.0f} GB"
+    peers = ", ".join(f"{name} {version(name)}" for name in PEERS)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    for name in titles:
+        group = import_module(name)  # First, since the limit reaches only libraries that are loaded.
+        with threadpool_limits(1):
+            for result in group.measure(small):
+                click.echo(f"{time.perf_counter() - began:4.0f} s  {result}", err=True)
+                found.append((name, result))
+        dataset = gather(found).assign_attrs(machine=machine, peers=peers, small=int(small))
+        storage.write(dataset, output)  # After each group, so that a failure keeps the earlier ones.
+    click.echo(markdown(dataset, titles))
+    click.echo(f"\nMeasured in {time.perf_counter() - began:.0f} s on {machine}, with {peers}.")
+
+
+if __name__ == "__main__":
+    main()

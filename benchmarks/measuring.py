@@ -1,0 +1,50 @@
+"""What a benchmark yields, rows and figures, and how a Python call is measured."""
+
+import time
+import tracemalloc
+from dataclasses import dataclass
+from math import nan
+
+
+@dataclass(frozen=True)
+class Row:
+    """One timed job. `peak_bytes` is what a call allocates, or the resident size of a command's largest process."""
+
+    job: str
+    size: str
+    interface: str
+    seconds: float
+    peak_bytes: float = nan
+    error: float = nan
+    peer: str = ""
+    peer_seconds: float = nan
+    peer_error: float = nan
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A number derived from measurements, and the bound that the project aims to keep it within."""
+
+    name: str
+    value: float
+    at_least: float = nan
+    at_most: float = nan
+
+
+def timed(call, repeats=1):
+    """The result, and the least time of `repeats` calls, or of up to five if they fit into a fifth of a second."""
+    times = []
+    while len(times) < repeats or (len(times) < 5 and sum(times) < 0.2):
+        started = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - started)
+    return result, min(times)
+
+
+def allocated(call):
+    """The most bytes that a call holds at once. Tracing slows it down, so this is never the timed call."""
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
