@@ -77,13 +77,14 @@ def _default_prior(trait_degrees: Array, box: Box, features: list[float], sample
     return Prior(trait_degrees, len(box.own), np.array(rates), level=-np.log(np.median(sample.weights)))
 
 
-def first_guess(model: Equations, box: Box, rng: np.random.Generator, degree: int = 5) -> Surrogate:
+def first_guess(model: Equations, box: Box, rng: np.random.Generator, degree: int = 1) -> Surrogate:
     """The value of earning the reward of the model's guess for ever, as a sum of one polynomial a state.
 
-    Its degree is 2 but along a long range. That, and the pooling of the sectors, keep the first policy from wild moves.
+    That is of `degree` in the log along a long range, and else quadratic. The guess takes every state to last for
+    ever, so it is far too curved. The low degree, and the pooling of the sectors, keep its policy from wild moves.
     """
     count = len(box.own + box.shared)
-    states = draw_states(model, box, 32 + 4 * degree * count, rng)
+    states = draw_states(model, box, 48 + 4 * degree * count, rng)
     with np.errstate(all="ignore"):
         reward, slopes = model.reward_at_guess(model.named(states))
     jets = stack([reward, *slopes], len(states), model.sectors) / (1 - model.discount(states))[:, None, None]
@@ -91,14 +92,10 @@ def first_guess(model: Equations, box: Box, rng: np.random.Generator, degree: in
     sample = Sample.of(box, states[finite], jets[finite, 0].sum(axis=1), jets[finite, 1:])
     lifting = Lifting(box.own, np.ones((1, model.sectors)), np.zeros((1, 1 + len(box.own)), int))
     highest = np.array([degree if axis.warp > LONG_WARP else 2 for axis in box.own] + [2] * len(box.shared))
-    powers = [np.minimum(power, highest)[:, None] * np.eye(count, 1 + count, 1, int) for power in range(degree + 1)]
-    terms = np.unique(np.vstack(powers), axis=0)
+    powers = [np.minimum(power, highest)[:, None] * np.eye(count, 1 + count, 1, int) for power in range(degree + 2)]
+    features = Features(lifting, np.zeros((0, 1)), [axis.widened(LINK_REACH) for axis in box.shared])
     prior = replace(_default_prior(np.zeros((1, 0), int), box, [], sample), noise=1e-12)
-    return _fit(
-        Basis(Features(lifting, np.zeros((0, 1)), [axis.widened(LINK_REACH) for axis in box.shared]), terms),
-        prior,
-        sample,
-    )[0]
+    return _fit(Basis(features, np.unique(np.vstack(powers), axis=0)), prior, sample)[0]
 
 
 def approximate(

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from asvfi.dynamic import datasets, dynamics
+from asvfi.dynamic import datasets, dynamics, effects
 from asvfi.dynamic.approximation import Sample, approximate, first_guess
 from asvfi.dynamic.assessment import assess
 from asvfi.dynamic.bellman import Choice
@@ -67,7 +67,9 @@ def check(case: Case, model: Any = None, start: xr.Dataset | None = None) -> Non
     equations = Equations(declare(case, model))
     check_start(equations)
     if case.simulation:
-        dynamics.check_size(equations, case.simulation)
+        dynamics.check_size(equations, case.simulation.paths * case.simulation.periods)
+    if case.quantity:
+        effects.prepare(equations, case.quantity)
     if start is not None:
         warm_start(equations, start)
 
@@ -263,3 +265,10 @@ def simulate(case: Case, solution: xr.Dataset) -> xr.Dataset:
         raise ArithmeticError(f"{error}: the economy leaves the ranges on which the model was solved") from None
     parts = {"response": responses, "moments": dynamics.moments(paths)}
     return xr.merge([paths, *(part.rename({n: f"{n}_{suffix}" for n in part}) for suffix, part in parts.items())])
+
+
+def quantity_effects(case: Case, solution: xr.Dataset) -> xr.Dataset:
+    """Sobol indices, univariate effects and mean derivatives of the case's quantity of interest."""
+    assert case.quantity is not None
+    bellman, surrogate = datasets.operator(solution), Surrogate.from_variables(solution)
+    return effects.effects(bellman, surrogate, case.uncertain, case.quantity, case.seed)
