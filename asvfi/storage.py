@@ -94,7 +94,7 @@ class Restart:
             dataset = read(self.path)
         except InputError:
             return None
-        return dataset if dataset.attrs.get("restart_key") == self.key else None
+        return dataset if dataset.attrs.pop("restart_key", None) == self.key else None
 
     def save(self, make_dataset: Callable[[], xr.Dataset], force: bool = False) -> None:
         """Save if a write is due. Force the last one, so that a rerun starts from exactly where this one ended."""

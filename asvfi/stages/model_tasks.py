@@ -1,5 +1,7 @@
 """The task behind each rule of a model solve: read the rule's inputs and call the stage."""
 
+from collections.abc import Callable
+
 import xarray as xr
 
 from asvfi import storage
@@ -35,11 +37,26 @@ def subspace(context: Context) -> xr.Dataset:
 
 
 def iterate(context: Context) -> xr.Dataset:
+    """A converged candidate becomes the restart file and is served unchanged when only the cap has changed.
+
+    Resuming would alter its last digits, and with them the inputs to which later rounds' restart files are tied.
+    """
+
     def progress(sweep: int, change: float) -> None:
         context.progress(f"sweep {sweep}, change {change:.1e}")
 
-    inputs = context.read("gradients"), context.read("subspace")
-    return model.iterate(_case(context), *inputs, context.world, context.restart(*inputs), progress)
+    def is_converged(dataset: xr.Dataset) -> bool:
+        return dataset.attrs.get("outcome") == "converged" and dataset.sizes["sweep"] <= case.solver.max_sweeps
+
+    case, inputs = _case(context), (context.read("gradients"), context.read("subspace"))
+    restart = context.restart(*inputs)
+    saved = context.world.broadcast(restart.load() if context.world.rank == 0 else None)
+    if saved is not None and is_converged(saved):
+        return saved
+    candidate = model.iterate(case, *inputs, context.world, restart, progress)
+    if is_converged(candidate):
+        restart.save(lambda: candidate, force=True)
+    return candidate
 
 
 def errors(context: Context) -> xr.Dataset:
@@ -55,9 +72,17 @@ def verdict(context: Context) -> xr.Dataset:
     return judged.assign_attrs(companion="solution.nc")
 
 
-def simulate(context: Context) -> xr.Dataset:
+def _from_solution(context: Context, stage: Callable[[Case, xr.Dataset], xr.Dataset]) -> xr.Dataset:
     """A case without a solution gets a dataset that holds only its status."""
     case, judged = _case(context), context.read("verdict")
     if judged["status"] != "solved":
         return judged[["status"]].drop_attrs()
-    return model.simulate(case, storage.read(context.output.with_name("solution.nc")))
+    return stage(case, storage.read(context.output.with_name("solution.nc")))
+
+
+def simulate(context: Context) -> xr.Dataset:
+    return _from_solution(context, model.simulate)
+
+
+def effects(context: Context) -> xr.Dataset:
+    return _from_solution(context, model.quantity_effects)

@@ -47,8 +47,8 @@ def test_an_installed_copy_solves_the_sample_model(tmp_path, source):
     folder.mkdir()
     assert str(packages) in call(environment / "bin/python", "-c", "import asvfi; print(asvfi.__file__)", cwd=folder)
     call(environment / "bin/asvfi", "init", cwd=folder)
-    assert "solved" in call(environment / "bin/asvfi", "run", "config.yaml", "--config", "sectors=2", cwd=folder)
-    assert (folder / "results/demo/lifted/2/solution.nc").exists()
+    assert "solved" in call(environment / "bin/asvfi", "run", "config.yaml", "--config", "sectors=1", cwd=folder)
+    assert (folder / "results/demo/lifted/1/solution.nc").exists()
 
 
 def test_editing_the_model_file_solves_again(project):

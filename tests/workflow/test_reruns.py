@@ -111,12 +111,16 @@ def test_a_higher_cap_continues(first, project):
     np.testing.assert_allclose(next_capital(project), next_capital(first), rtol=1e-5)
 
 
-def test_a_higher_cap_keeps_the_work_of_every_round(solved):
+def test_a_higher_cap_keeps_the_work_of_every_round(first, solved):
     solved.run(solver={"max_sweeps": 1000})
+    np.testing.assert_array_equal(next_capital(solved), next_capital(first))
     assert resumed(solved) == [True] * ROUNDS
 
 
-def test_another_parameter_starts_afresh(first, solved):
+@pytest.mark.parametrize("records", ["kept", "lost"])
+def test_another_parameter_starts_afresh(first, solved, records):
+    if records == "lost":
+        shutil.rmtree(solved.results / ".snakemake")
     assert solved.redone(parameters={"beta": 0.9}) == EVERYTHING
     assert resumed(solved) == [False] * ROUNDS
     assert abs(next_capital(solved) / next_capital(first) - 1).max() > 1e-3
@@ -136,11 +140,6 @@ def test_a_change_to_the_solver_starts_afresh_and_one_elsewhere_does_not(solved)
     edit(copy / "asvfi/dynamic/bellman.py")
     assert solved.redone() == EVERYTHING
     assert resumed(solved) == [False] * ROUNDS
-
-
-def test_a_run_without_its_records_is_not_trusted(solved):
-    shutil.rmtree(solved.results / ".snakemake")
-    assert solved.redone(seed=1) == EVERYTHING
 
 
 def test_an_input_made_with_other_settings_is_never_used(solved):
