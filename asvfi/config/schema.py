@@ -19,6 +19,7 @@ from asvfi.dynamic.settings import (
     Distribution,
     Method,
     ParameterValue,
+    QuantitySettings,
     Settings,
     SimulationSettings,
     SolverSettings,
@@ -109,6 +110,7 @@ class Config(Settings):
     solver: SolverSettings = SolverSettings()
     accuracy: AccuracySettings = AccuracySettings()
     simulation: SimulationSettings | None = None
+    quantity: QuantitySettings | None = None
     study: StudyConfig | None = None
     report: ReportSettings = ReportSettings()
     cluster: ClusterSettings = ClusterSettings()
@@ -165,6 +167,7 @@ class Config(Settings):
                 solver=self.solver,
                 accuracy=self.accuracy,
                 simulation=self.simulation,
+                quantity=self.quantity,
             )
         return cases
 

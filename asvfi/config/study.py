@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from asvfi.config.fields import InputFile, Reference
-from asvfi.dynamic.settings import Settings
+from asvfi.dynamic.settings import Settings, frozen
 
 MOST_INPUTS = 1000
 MOST_NUMBERS = 5 * 10**7
@@ -107,17 +107,7 @@ class InputDistribution(Settings):
 
     def frozen(self) -> Any:
         """The scipy.stats distribution."""
-        from scipy import stats
-
-        p = self.model_dump()
-        makers = {
-            "uniform": lambda: stats.uniform(p["low"], p["high"] - p["low"]),
-            "loguniform": lambda: stats.loguniform(p["low"], p["high"]),
-            "beta": lambda: stats.beta(p["a"], p["b"], p["low"], p["high"] - p["low"]),
-            "normal": lambda: stats.norm(p["mean"], p["sd"]),
-            "gamma": lambda: stats.gamma(p["shape"], scale=p["scale"]),
-        }
-        return makers[self.distribution]()
+        return frozen(self.distribution, self.model_dump())
 
 
 class ChaosConfig(Settings):

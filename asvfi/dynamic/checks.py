@@ -1,5 +1,7 @@
 """What can be known to be wrong with a model before solving it."""
 
+from typing import Any
+
 import numpy as np
 
 from asvfi.dynamic.approximation import first_guess
@@ -13,7 +15,7 @@ def check_start(model: Equations) -> None:
     """Raise an `InputError` that names the cause, unless the model can be maximised from its guess."""
     states = draw_states(model, Box.declared(model), max(16, min(64, 4000 // model.sectors)), np.random.default_rng(0))
 
-    def refuse(bad: Array, cause: str) -> None:
+    def refuse(bad: Any, cause: str) -> None:
         if np.any(bad):
             raise InputError(f"{cause} at {_describe(model, states, bad)}")
 

@@ -19,9 +19,10 @@ MOST_NUMBERS = 500_000_000
 """The largest simulation, as paths x periods x sectors x variables: 4 GB."""
 
 
-def check_size(model: Equations, settings: SimulationSettings) -> None:
+def check_size(model: Equations, states: int) -> None:
+    """Refuse a simulation that would hold the variables of too many states."""
     variables = len(model.states + model.controls) + len(model.declaration["quantities"])
-    if (numbers := settings.paths * settings.periods * model.sectors * variables) > MOST_NUMBERS:
+    if (numbers := states * model.sectors * variables) > MOST_NUMBERS:
         raise InputError(
             f"the simulation would hold {8e-9 * numbers:,.1f} GB, and the limit is {8e-9 * MOST_NUMBERS:.0f} GB: "
             "use fewer paths or periods"
@@ -44,7 +45,7 @@ def _recorded(model: Equations, path: Iterable[tuple[States, Choice]], periods: 
 def paths(bellman: Bellman, surrogate: Surrogate, settings: SimulationSettings, seed: int, start: States) -> xr.Dataset:
     """Paths under random shocks. Several starts give one path each, unless more paths are asked for."""
     model, count = bellman.model, max(settings.paths, len(start))
-    check_size(model, settings.model_copy(update={"paths": count}))
+    check_size(model, count * settings.periods)
     shocks = random_shocks(model, count, np.random.default_rng([seed, 2000]))
     path = walk(bellman, surrogate, start[np.arange(count) % len(start)], settings.burn_in + settings.periods, shocks)
     return _recorded(model, islice(path, settings.burn_in, None), settings.periods)

@@ -1,6 +1,6 @@
 """What a user can set about one solve, and the defaults. Imports nothing heavier than pydantic."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -61,6 +61,39 @@ class SimulationSettings(Settings):
     response_periods: int = Field(40, ge=2, le=10_000, description="Length of the impulse responses.")
 
 
+class QuantitySettings(Settings):
+    """A quantity of interest, whose dependence on the `uncertain` parameters goes to effects.nc."""
+
+    expression: str = Field(
+        max_length=300, description="In states, controls, parameters and the model's quantities, such as `production`."
+    )
+    over_sectors: Literal["sum", "mean"] = Field("sum", description="How the sectors' values are combined.")
+    at: dict[str, float | list[float]] | None = Field(
+        None, description="Each state: one number, or one a sector. Default: the average over simulated paths."
+    )
+    samples: int = Field(320, ge=20, le=20_000, description="Parameter points. A fifth is held out from the chaos.")
+    paths: int = Field(2, ge=2, le=10_000, description="Without `at`: paths at each point, all with the same shocks.")
+    periods: int = Field(50, ge=1, le=100_000, description="Without `at`: periods averaged on each path.")
+    burn_in: int = Field(100, ge=0, le=100_000, description="Without `at`: periods dropped before those.")
+
+
+def frozen(family: str, given: dict[str, Any]) -> Any:
+    """The scipy.stats distribution of a family. A normal that has a range is cut off there."""
+    from scipy import stats
+
+    low, high, mean, sd = (given[name] for name in ("low", "high", "mean", "sd"))
+    makers = {
+        "uniform": lambda: stats.uniform(low, high - low),
+        "loguniform": lambda: stats.loguniform(low, high),
+        "beta": lambda: stats.beta(given["a"], given["b"], low, high - low),
+        "normal": lambda: (
+            stats.norm(mean, sd) if low is None else stats.truncnorm((low - mean) / sd, (high - mean) / sd, mean, sd)
+        ),
+        "gamma": lambda: stats.gamma(given["shape"], scale=given["scale"]),
+    }
+    return makers[family]()
+
+
 class Distribution(Settings):
     """The distribution of an uncertain parameter, which becomes a state of the model."""
 
@@ -85,6 +118,9 @@ class Distribution(Settings):
             raise ValueError(f"a {self.distribution} distribution takes {', '.join(['low', 'high', *sorted(needed)])}")
         return self
 
+    def frozen(self) -> Any:
+        return frozen(self.distribution, self.model_dump())
+
 
 class Case(Settings):
     """One model, solved by one method at one size."""
@@ -98,3 +134,4 @@ class Case(Settings):
     solver: SolverSettings = SolverSettings()
     accuracy: AccuracySettings = AccuracySettings()
     simulation: SimulationSettings | None = None
+    quantity: QuantitySettings | None = None

@@ -1,21 +1,26 @@
 """A solved model, as users hold it."""
 
-import warnings
+import json
 from os import PathLike
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
+from pydantic import ValidationError
 
 from asvfi import storage
 from asvfi.dynamic import datasets, dynamics
 from asvfi.dynamic.bellman import Choice
-from asvfi.dynamic.settings import SimulationSettings
+from asvfi.dynamic.effects import effects
+from asvfi.dynamic.queries import named_states, start_states
+from asvfi.dynamic.settings import Distribution, QuantitySettings, Settings, SimulationSettings
 from asvfi.dynamic.uncertainty import Bands
 from asvfi.errors import InputError
 from asvfi.models.equations import Array, States
 from asvfi.surrogates.spectral.surrogate import Surrogate
+
+Section = TypeVar("Section", bound=Settings)
 
 
 class Solution:
@@ -75,25 +80,29 @@ class Solution:
 
     def simulate(self, periods: int = 200, paths: int = 1, seed: int = 0, **start: ArrayLike) -> xr.Dataset:
         """States, controls and quantities over (path, period, sector), from `start` or the middle of the ranges."""
-        settings = SimulationSettings(periods=periods, paths=paths, burn_in=0)
+        settings = _checked(SimulationSettings, periods=periods, paths=paths, burn_in=0)
         return dynamics.paths(self.bellman, self.surrogate, settings, seed, self._start(start))
 
     def impulse_responses(self, periods: int = 40, burn_in: int = 200, **start: ArrayLike) -> xr.Dataset:
         """The effect over (shock, period, sector) of one standard deviation of each shock; see docs/python.md."""
-        settings = SimulationSettings(response_periods=periods, burn_in=0 if start else burn_in)
+        settings = _checked(SimulationSettings, response_periods=periods, burn_in=0 if start else burn_in)
         return dynamics.impulse_responses(self.bellman, self.surrogate, settings, self._start(start))
 
     def moments(
         self, periods: int = 200, paths: int = 32, burn_in: int = 200, seed: int = 0, **start: ArrayLike
     ) -> xr.Dataset:
         """Ergodic mean, standard deviation, autocorrelation and the mean's standard error, over (statistic, sector)."""
-        settings = SimulationSettings(periods=periods, paths=paths, burn_in=burn_in)
+        settings = _checked(SimulationSettings, periods=periods, paths=paths, burn_in=burn_in)
         return dynamics.moments(dynamics.paths(self.bellman, self.surrogate, settings, seed, self._start(start)))
 
+    def effects(self, expression: str, seed: int = 0, **settings: Any) -> xr.Dataset:
+        """How a quantity depends on the uncertain parameters. The keywords are those of the config's `quantity`."""
+        quantity = _checked(QuantitySettings, expression=expression, **settings)
+        uncertain = {name: Distribution(**given) for name, given in json.loads(self.dataset.attrs["uncertain"]).items()}
+        return effects(self.bellman, self.surrogate, uncertain, quantity, seed)
+
     def _start(self, given: dict[str, Any]) -> States:
-        centre = self.bellman.box.centre(1, self.model.sectors)
-        defaults = dict(zip(self.model.states + self.model.shared, [*centre.own[0], *centre.shared[0]], strict=True))
-        return self.states(**defaults | given)
+        return start_states(self.model, self._box, given)
 
     def _policy(self, states: States, choice: Choice) -> dict[str, Array]:
         model, moved = self.model, self.model.advance(states, choice.controls)
@@ -111,38 +120,14 @@ class Solution:
 
     def states(self, /, **given: ArrayLike) -> States:
         """Keywords as a checked batch of states."""
-        model, sectors = self.model, self.model.sectors
-        if set(given) != set(names := model.states + model.shared):
-            raise InputError(f"expected the states {', '.join(names)}, and got {', '.join(given) or 'none'}")
-        columns = []
-        for name in names:
-            values, width = np.asarray(given[name], float), sectors if name in model.states else 1
-            shaped = values[:, None] if values.ndim == 1 and width == 1 else np.atleast_2d(values)
-            if name in model.shared and shaped.shape[1:] == (sectors,) and not np.ptp(shaped, axis=1).any():
-                shaped = shaped[:, :1]
-            if values.ndim and shaped.shape[1:] != (width,):
-                expected = f"(points, {sectors})" if name in model.states else "(points,)"
-                raise InputError(f"{name} must have shape {expected}, and has {values.shape}")
-            if not np.isfinite(shaped).all():
-                raise InputError(f"{name} holds a NaN or an infinity")
-            columns.append(shaped)
-        if len(lengths := {len(column) for column in columns} - {1}) > 1:
-            raise InputError(f"the states have different numbers of points: {sorted(lengths)}")
-        points = max(lengths, default=1)
-        states = States(np.empty((points, len(model.states), sectors)), np.empty((points, len(model.shared))))
-        for name, axis, target, column in zip(
-            names, self._box.own + self._box.shared, states.columns(), columns, strict=True
-        ):
-            target[:] = column
-            room = 1e-9 * (axis.high - axis.low)
-            if points and (column.min() < axis.low - room or column.max() > axis.high + room):
-                trained = f"[{axis.low:.4g}, {axis.high:.4g}], where the model was solved"
-                if column.min() < axis.at(-2.0) or column.max() > axis.at(2.0):
-                    raise InputError(
-                        f"{name} runs from {column.min():.4g} to {column.max():.4g}, far outside {trained}"
-                    )
-                warnings.warn(f"{name} leaves {trained}: the result is extrapolated", stacklevel=3)
-        return states
+        return named_states(self.model, self._box, given)
+
+
+def _checked(section: type[Section], **given: Any) -> Section:
+    try:
+        return section(**given)
+    except ValidationError as error:
+        raise InputError("; ".join(f"{item['loc'][0]}: {item['msg']}" for item in error.errors())) from None
 
 
 def _by_point(fields: dict[str, Array]) -> xr.Dataset:

@@ -1,63 +1,39 @@
 """From a model's name and a user's parameters to a checked declaration: JSON that needs no model file."""
 
-import difflib
 import importlib
 import itertools
-import runpy
-import sys
-import traceback
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from asvfi.errors import InputError
+from asvfi.errors import InputError, nearest
 from asvfi.models.declaration import Model
 from asvfi.models.expressions import NOT_A_NUMBER, Field, Tree, evaluate, symbols_in
+from asvfi.user_code import blaming, defined_in
 
 BUILT_IN = ("growth", "irbc", "brock_mirman")
 
 
-def _nearest(name: str, known: Collection[str]) -> str:
-    close = difflib.get_close_matches(name.lower(), list(known), n=1)
-    return f"did you mean {close[0]!r}?" if close else f"there are {', '.join(known) or 'none'}"
-
-
 def find_model(model: Any, sectors: int) -> Model:
     """The model behind a built-in name, `file.py:name`, a `Model`, or a function of the sectors that gives one."""
-    found, file = model, ""
-    try:
-        if isinstance(model, str) and model in BUILT_IN:
-            found = getattr(importlib.import_module(f"asvfi.models.{model}"), model)
-        elif isinstance(model, str):
-            file, _, name = model.rpartition(":")
-            if not file:
-                raise InputError(f"model {model!r} is neither built in nor 'file.py:name'; {_nearest(model, BUILT_IN)}")
-            found = _from_file(Path(file), name)
+    found, file = model, None
+    if isinstance(model, str) and model in BUILT_IN:
+        found = getattr(importlib.import_module(f"asvfi.models.{model}"), model)
+    elif isinstance(model, str):
+        path, _, name = model.rpartition(":")
+        if not path:
+            raise InputError(f"model {model!r} is neither built in nor 'file.py:name'; {nearest(model, BUILT_IN)}")
+        names = defined_in(file := Path(path))
+        if name not in names:
+            raise InputError(f"{file} defines no {name!r}; {nearest(name, [n for n in names if n[0] != '_'])}")
+        found = names[name]
+    with blaming(f"model {model} failed", file):
         found = found(sectors) if callable(found) else found
-    except InputError:
-        raise
-    except Exception as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
-        where = f" at line {lines[-1]}" if lines else ""
-        raise InputError(f"model {model} failed{where}: {type(error).__name__}: {error}") from error
     if not isinstance(found, Model):
         raise InputError(f"model {model} must be an asvfi.Model, or a function of the sectors that returns one")
     return found
-
-
-def _from_file(file: Path, name: str) -> Any:
-    if not file.is_file():
-        raise InputError(f"model file {file} does not exist")
-    sys.path.insert(0, str(file.parent))  # it may import its neighbours
-    try:
-        names = runpy.run_path(str(file))
-    finally:
-        sys.path.remove(str(file.parent))
-    if name not in names:
-        raise InputError(f"{file} defines no {name!r}; {_nearest(name, [n for n in names if n[0] != '_'])}")
-    return names[name]
 
 
 def calibrate(
@@ -68,7 +44,7 @@ def calibrate(
     _check_symbols(declared)
     for name in [*parameters, *uncertain]:
         if name not in declared["parameters"]:
-            raise InputError(f"the model has no parameter {name!r}; {_nearest(name, declared['parameters'])}")
+            raise InputError(f"the model has no parameter {name!r}; {nearest(name, declared['parameters'])}")
     if both := sorted(set(parameters) & set(uncertain)):
         raise InputError(f"{both[0]!r} is given under both parameters and uncertain; keep one")
     given = {name: value for name, value in {**declared["parameters"], **parameters}.items() if name not in uncertain}
@@ -162,7 +138,7 @@ def _check_symbols(declared: dict[str, Any]) -> None:
         for name in sorted(symbols_in(tree) - allowed):
             if name in kind_of:
                 raise InputError(f"{place} cannot depend on {name!r}, one of the {kind_of[name].replace('_', ' ')}")
-            raise InputError(f"{place} uses the undeclared symbol {name!r}; {_nearest(name, kind_of)}")
+            raise InputError(f"{place} uses the undeclared symbol {name!r}; {nearest(name, kind_of)}")
 
 
 def _check_values(declared: dict[str, Any], values: dict[str, Field], by_sector: set[str]) -> None:

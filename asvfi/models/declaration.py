@@ -15,7 +15,7 @@ from typing import Any
 import sympy
 
 from asvfi.errors import InputError
-from asvfi.models.expressions import NOT_A_NUMBER, Tree
+from asvfi.models.expressions import NOT_A_NUMBER, Tree, absolute, larger, smaller
 
 Expression = Any  # a SymPy expression or a number
 Name = Any  # a SymPy symbol or its name
@@ -127,11 +127,11 @@ def to_tree(expression: Expression) -> Tree:
         case "Add" | "Mul" | "Pow" | "exp" | "log" | "sin" | "cos" | "tanh" | "atan" | "box_cox":
             return [kind.lower(), *parts]
         case "Abs":
-            return ["where", ["less", parts[0], 0], ["mul", -1, parts[0]], parts[0]]
+            return absolute(parts[0])
         case "Max":
-            return reduce(lambda a, b: ["where", ["less", a, b], b, a], parts)
+            return reduce(larger, parts)
         case "Min":
-            return reduce(lambda a, b: ["where", ["less", a, b], a, b], parts)
+            return reduce(smaller, parts)
         case "StrictLessThan" | "StrictGreaterThan":
             return ["less", to_tree(expression.lts), to_tree(expression.gts)]
         case "LessThan" | "GreaterThan":

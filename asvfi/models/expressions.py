@@ -47,6 +47,18 @@ def symbols_in(tree: Tree) -> set[str]:
     return {tree} if isinstance(tree, str) else set()
 
 
+def smaller(a: Tree, b: Tree) -> Tree:
+    return ["where", ["less", a, b], a, b]
+
+
+def larger(a: Tree, b: Tree) -> Tree:
+    return ["where", ["less", a, b], b, a]
+
+
+def absolute(a: Tree) -> Tree:
+    return larger(a, ["mul", -1, a])
+
+
 def is_zero(field: Field) -> bool:
     """Whether a field is zero by the structure of the model, so that work on it can be skipped."""
     return isinstance(field, float) and field == 0

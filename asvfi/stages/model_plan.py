@@ -11,7 +11,7 @@ from asvfi.stages import model
 from asvfi.stages.plan import RUN_RESULTS, Outline, Step
 
 # Each parallel stage's share of a case's estimated time. A pilot round costs a fraction of a later one.
-_SHARE = {"gradients": 0.3, "iterate": 1.0, "errors": 1.0, "simulate": 1.0}
+_SHARE = {"gradients": 0.3, "iterate": 1.0, "errors": 1.0, "simulate": 1.0, "effects": 1.0}
 _PILOT = 0.2
 
 
@@ -46,7 +46,8 @@ def _solver_source() -> str:
 def solve_key(config: Config, case: Case) -> str:
     """A hash of all that determines where the iteration goes: not the cap, the ranks, or how errors are measured."""
     settings = case.model_dump(
-        mode="json", exclude={"model": True, "accuracy": True, "simulation": True, "solver": {"max_sweeps"}}
+        mode="json",
+        exclude={"model": True, "accuracy": True, "simulation": True, "quantity": True, "solver": {"max_sweeps"}},
     )
     warm_start = config.warm_start and file_digest(config.warm_start)
     return digest(settings, model.fingerprint(case), _solver_source(), warm_start)
@@ -54,7 +55,7 @@ def solve_key(config: Config, case: Case) -> str:
 
 def _steps(config: Config, folder: str, case: Case, estimate: model.Estimate) -> list[Step]:
     solve = solve_key(config, case)
-    published = [f"{folder}/{name}.nc" for name in ("solution", "verdict", "simulation")]
+    published = [f"{folder}/{name}.nc" for name in ("solution", "verdict", "simulation", "effects")]
 
     def step(rule: str, name: str, *settings: object, round: int | None = None) -> Step:
         pilot = round is not None and round < min(2, case.solver.rounds - 1)
@@ -65,7 +66,7 @@ def _steps(config: Config, folder: str, case: Case, estimate: model.Estimate) ->
             output=f"{folder}/{name}.nc" if round is None else f"{folder}/round{round}/{name}.nc",
             key=digest(solve, *settings),
             restart_key=solve,
-            withdraws=[] if rule == "simulate" else [*published, *RUN_RESULTS],
+            withdraws=[] if rule in ("simulate", "effects") else [*published, *RUN_RESULTS],
             parallel=rule in ("gradients", "iterate", "errors"),
             seconds=estimate.seconds * _SHARE.get(rule, 0.05) * (_PILOT if pilot else 1),
             memory_bytes=estimate.memory_bytes,
@@ -85,4 +86,6 @@ def _steps(config: Config, folder: str, case: Case, estimate: model.Estimate) ->
     ]
     if case.simulation:
         steps.append(step("simulate", "simulation", case.simulation.model_dump()))
+    if case.quantity:
+        steps.append(step("effects", "effects", case.quantity.model_dump()))
     return steps

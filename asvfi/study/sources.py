@@ -1,10 +1,8 @@
 """Where a study's samples come from: a built-in function, the user's function, or a table."""
 
-import runpy
 import sys
 from collections.abc import Callable
 from difflib import get_close_matches
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +13,7 @@ from asvfi.errors import InputError
 from asvfi.files import digest, file_digest
 from asvfi.study.functions import BUILT_IN
 from asvfi.tables import Table, read_table
+from asvfi.user_code import defined_in
 
 if TYPE_CHECKING:
     from asvfi.surrogates.inputs import Inputs
@@ -137,22 +136,11 @@ def load_table(study: StudyConfig) -> Table:
     return Table(values, places)
 
 
-@cache
-def _imported(file: Path, version: str) -> dict[str, Any]:
-    """What the file defines. It runs once for each `version`, as it may load a large model."""
-    if str(file.parent) not in sys.path:  # it may import its neighbours, also when its function is called
-        sys.path.append(str(file.parent))
-    try:
-        return runpy.run_path(str(file))
-    except (Exception, SystemExit) as error:
-        raise InputError(f"{file} failed when it was imported: {type(error).__name__}: {error}") from error
-
-
 def user_function(study: StudyConfig) -> Callable[[np.ndarray], Any]:
     """The function that `file.py:name` names."""
     file, name = study.file, str(study.function).rpartition(":")[2]
     assert file is not None
-    names = _imported(file, file_digest(file))
+    names = defined_in(file)
     if not callable(names.get(name)):
         near = get_close_matches(name, [key for key, value in names.items() if callable(value)], n=1)
         raise InputError(f"{file} defines no function {name!r}." + (f" Is it {near[0]!r}?" if near else ""))

@@ -121,6 +121,21 @@ rule simulate:
         driver.execute(rule, wildcards, input, log)
 
 
+rule effects:
+    input:
+        verdict="{case}/verdict.nc",
+    output:
+        "{case}/effects.nc",
+    log:
+        "logs/{case}/effects.log",
+    params:
+        key=driver.key("effects"),
+    resources:
+        **driver.resources("effects"),
+    run:
+        driver.execute(rule, wildcards, input, log)
+
+
 rule collect:
     input:
         verdicts=[f"{case}/verdict.nc" for case in driver.config.cases],
