@@ -18,6 +18,12 @@ from asvfi import storage
 
 GROUPS = {
     "steps": "The Bellman step beside IPOPT",
+    "recipe": "A whole solve beside the published recipe",
+    "startup": "Start-up",
+    "runs": "Whole workflow runs",
+    "ranks": "MPI ranks",
+    "calls": "Python calls",
+    "study_runs": "Surrogates and studies",
 }
 """Each is a module whose `measure(small)` yields rows and figures."""
 PEERS = ("casadi", "scikit-learn", "smt", "pygpc")

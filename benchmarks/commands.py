@@ -13,6 +13,8 @@ from tempfile import TemporaryDirectory, mkdtemp
 
 import psutil
 
+from asvfi import storage
+
 BIN = Path(sys.executable).parent
 RUN = [BIN / "asvfi", "run", "config.yaml", "--cores", "2"]
 _SCRATCH = TemporaryDirectory(prefix="asvfi-bench-")
@@ -29,6 +31,9 @@ class Finished:
     def results(self):
         """The folder of the one experiment that was run."""
         return next(self.folder.glob("results/*/report.html")).parent
+
+    def read(self, name):
+        return storage.read(self.results / name)
 
 
 def fresh_folder():

@@ -31,6 +31,12 @@ class Figure:
     at_most: float = nan
 
 
+def tenfold(name, before, after):
+    """The growth in time and memory between two rows, the second on a problem ten times the size."""
+    yield Figure(f"{name}: growth in time", after.seconds / before.seconds, at_most=12)
+    yield Figure(f"{name}: growth in peak memory", after.peak_bytes / before.peak_bytes, at_most=12)
+
+
 def timed(call, repeats=1):
     """The result, and the least time of `repeats` calls, or of up to five if they fit into a fifth of a second."""
     times = []

@@ -1,47 +1,31 @@
-"""Start-up costs, as multiples of a Snakemake run with nothing to do. Medians of interleaved runs.
+"""Start-up costs, as multiples of a Snakemake run with nothing to do. Medians of interleaved runs."""
 
-.venv/bin/python benchmarks/startup.py [--repeats 5]
-"""
+import numpy as np
+from commands import BIN, RUN, execute, fresh_folder
+from measuring import Figure, Row
 
-import shutil
-import statistics
-import subprocess
-import sys
-import tempfile
-import time
-from pathlib import Path
-
-import click
-
-BIN = Path(sys.executable).parent
-RUN = [BIN / "asvfi", "run", "config.yaml", "--cores", "2"]
+BARE = "bare Snakemake no-op"
 COMMANDS = {
-    "Snakemake no-op": [BIN / "snakemake", "--cores", "2"],
-    "asvfi --help": [BIN / "asvfi", "--help"],
-    "asvfi doctor": [BIN / "asvfi", "doctor"],
-    "2-sector run": RUN,
-    "its unchanged rerun": RUN,
+    BARE: ([BIN / "snakemake", "--cores", "2"], np.nan),
+    "`asvfi --help`": ([BIN / "asvfi", "--help"], 0.25),
+    "`asvfi doctor`": ([BIN / "asvfi", "doctor"], np.nan),
+    "2-sector run": (RUN, 10),
+    "its unchanged rerun": (RUN, np.nan),
 }
+"""Each command, and the most bare no-ops that it should take."""
 
 
-@click.command(help=__doc__)
-@click.option("--repeats", default=5)
-def main(repeats):
-    seconds = {name: [] for name in COMMANDS}
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
+def measure(small):
+    costs = {name: [] for name in COMMANDS}
+    for _ in range(1 if small else 3):
+        folder = fresh_folder()
         (folder / "Snakefile").write_text('rule all:\n    input: "config.yaml"\n')
         (folder / "config.yaml").write_text("sectors: 2\n")
-        for _ in range(repeats):
-            for name, command in COMMANDS.items():
-                began = time.perf_counter()
-                subprocess.run(command, cwd=folder, check=True, capture_output=True)
-                seconds[name].append(time.perf_counter() - began)
-            shutil.rmtree(folder / "results")
-    medians = {name: statistics.median(times) for name, times in seconds.items()}
-    for name, median in medians.items():
-        print(f"{name:20} {median:6.2f} s {median / medians['Snakemake no-op']:6.2f}x")
-
-
-if __name__ == "__main__":
-    main()
+        for name, (command, _) in COMMANDS.items():
+            run = execute(command, folder)
+            costs[name].append((run.seconds, run.peak_bytes))
+    rows = {name: Row(name, "", "command line", *np.median(found, axis=0)) for name, found in costs.items()}
+    yield from rows.values()
+    for name, (_, most) in COMMANDS.items():
+        if name != BARE:
+            yield Figure(f"{name}, in bare no-ops", rows[name].seconds / rows[BARE].seconds, at_most=most)

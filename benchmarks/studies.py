@@ -4,13 +4,13 @@
 """
 
 import sys
-import time
-import tracemalloc
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from measuring import Row, allocated, timed
 from scipy import stats
 from study_peers import Pygpc, gekpls, scikit_learn
 from threadpoolctl import threadpool_limits
@@ -24,16 +24,8 @@ from asvfi.study.measures import errors
 from asvfi.study.runner import Journal
 
 UNIT = stats.uniform(0, 1)
-
-
-def timed(call):
-    """The result, and the least time of the repeats that fit into a fifth of a second."""
-    times = []
-    while len(times) < 5 and sum(times) < 0.2:
-        started = time.perf_counter()
-        result = call()
-        times.append(time.perf_counter() - started)
-    return result, min(times)
+TENFOLD = [((2000, 10), (20_000, 10)), ((2000, 10), (2000, 100)), ((200, 100), (200, 1000))]
+"""Pairs of (samples, inputs), the second with ten times the one or the other."""
 
 
 def row(job, size, ours, error, peer=None, theirs=None, seeds=1):
@@ -44,22 +36,9 @@ def row(job, size, ours, error, peer=None, theirs=None, seeds=1):
         return np.median([(seconds, error(result, seed)) for seed, (result, seconds) in enumerate(results)], axis=0)
 
     seconds, own_error = measured(ours)
-    tracemalloc.start()
-    ours(0)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = allocated(partial(ours, 0))
     peer_seconds, peer_error = measured(theirs) if theirs else (np.nan, np.nan)
-    return {
-        "job": job,
-        "size": size,
-        "interface": "python",
-        "seconds": float(seconds),
-        "peak_bytes": peak,
-        "error": float(own_error),
-        "peer": peer or "",
-        "peer_seconds": float(peer_seconds),
-        "peer_error": float(peer_error),
-    }
+    return Row(job, size, "python", seconds, peak, own_error, peer or "", peer_seconds, peer_error)
 
 
 def draw(function, count, seed):
@@ -169,7 +148,7 @@ def chaos():
             return fitted
 
         result = row(f"{job}, {function.__name__}, nrmsd", "", ours, held_out(function, 2), "pygpc", theirs)
-        yield result | {"size": f"{getattr(ours(0), 'n_runs_', 6000)} runs, the peer {runs['peer']}"}
+        yield replace(result, size=f"{getattr(ours(0), 'n_runs_', 6000)} runs, the peer {runs['peer']}")
 
 
 def study_row(samples, inputs):
@@ -193,7 +172,7 @@ def study_row(samples, inputs):
 
 
 def growth():
-    for samples, inputs in ((2000, 10), (20_000, 10), (2000, 100), (200, 100), (200, 1000)):
+    for samples, inputs in dict.fromkeys(size for pair in TENFOLD for size in pair):
         yield study_row(samples, inputs)
 
 
@@ -220,18 +199,13 @@ def bands():
 PARTS = {part.__name__: part for part in (processes, chaos, growth, bands)}
 
 
-def rows():
-    with threadpool_limits(1):
-        return [result for part in (processes, chaos, growth) for result in part()]
-
-
 if __name__ == "__main__":
     with threadpool_limits(1):
         for name in sys.argv[1:] or PARTS:
             for r in PARTS[name]():
-                line = f"| {r['job']} | {r['size']} | {r['seconds']:.2g} | {r['peak_bytes'] / 1e6:.1f} |"
-                line += f" {r['error']:.1e} |"
-                if r["peer"]:
-                    ratio = r["peer_seconds"] / r["seconds"]
-                    line += f" {r['peer']} | {r['peer_seconds']:.2g} | {r['peer_error']:.1e} | {ratio:.1f} |"
+                line = f"| {r.job} | {r.size} | {r.seconds:.2g} | {r.peak_bytes / 1e6:.1f} |"
+                line += f" {r.error:.1e} |"
+                if r.peer:
+                    ratio = r.peer_seconds / r.seconds
+                    line += f" {r.peer} | {r.peer_seconds:.2g} | {r.peer_error:.1e} | {ratio:.1f} |"
                 print(line, flush=True)

@@ -1,0 +1,58 @@
+"""The iterate stage on one rank and on two, the policy on one to three, and a projection to many.
+
+The projection is Amdahl's law on the one-rank times of each round. It leaves out the time of communication.
+"""
+
+from math import ceil
+
+import numpy as np
+from commands import workflow
+from measuring import Figure, Row
+from steps import fresh_states
+
+import asvfi
+from asvfi import storage
+
+
+def _rounds(run):
+    return [storage.read(path) for path in sorted(run.results.glob("*/*/round*/candidate.nc"))]
+
+
+def _next_capital(run):
+    solution = asvfi.load(next(run.results.glob("*/*/solution.nc")))
+    return solution.policy(capital=fresh_states(solution.bellman).own[:, 0])["next_capital"].values
+
+
+def _projected(rounds, ranks):
+    """A round lasts as long as its largest share of the states, so ranks beyond their number gain nothing."""
+    states = [int(one["state_count"]) for one in rounds]
+    return sum(
+        one.serial_seconds + one.parallel_seconds * ceil(count / ranks) / count
+        for one, count in zip(rounds, states, strict=True)
+    )
+
+
+def measure(small):
+    sectors = 10 if small else 500
+    runs = {ranks: workflow(sectors=sectors, cluster={"ranks": ranks}) for ranks in (1, 2, 3)}
+    rounds, size = {ranks: _rounds(run) for ranks, run in runs.items()}, f"{sectors} sectors"
+    seconds = {ranks: sum(one.seconds for one in rounds[ranks]) for ranks in (1, 2)}
+    for ranks, spent in seconds.items():
+        error = runs[ranks].read("errors.nc")["euler_mean"].item()
+        job = f"iterate stage on {ranks} of 2 cores, mean Euler error"
+        yield Row(job, size, "workflow", spent, runs[ranks].peak_bytes, error)
+    yield Figure("Speed-up of the iterate stage on two ranks", seconds[1] / seconds[2], at_least=1.6)
+    policies = {ranks: _next_capital(run) for ranks, run in runs.items()}
+    for ranks in 2, 3:
+        gap = np.abs(policies[ranks] / policies[1] - 1).max()
+        yield Figure(f"Most relative gap in next capital between 1 and {ranks} ranks", gap, at_most=1e-4)
+
+    alone, last = _projected(rounds[1], 1), rounds[2][-1]
+    serial = sum(one.serial_seconds for one in rounds[1])
+    yield Figure("Serial share of the iterate stage on one rank, in percent", 100 * serial / alone)
+    yield Figure("States of the last round", int(last["state_count"]))
+    yield Figure("Sweeps of the last round", last.sizes["sweep"])
+    yield Figure("MB exchanged a sweep of it, set-up included", last.bytes_exchanged / last.sizes["sweep"] / 1e6)
+    for ranks in 2, 16, 128, 1024:
+        name = f"Projection, not measured: speed-up of the iterate stage on {ranks:,} ranks, communication aside"
+        yield Figure(name, alone / _projected(rounds[1], ranks))
