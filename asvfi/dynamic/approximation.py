@@ -1,6 +1,5 @@
 """From values and gradients at states to a value function: its features, its terms, its prior and its first fit."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,7 +20,10 @@ from asvfi.surrogates.spectral.surrogate import Basis, Features, Surrogate
 NEGLIGIBLE_SHARE = 1e-10
 """A feature that explains less of the squared gradients is left to the terms that are linear in y."""
 LINK_REACH = 1.35
-"""The length of the GP's axes over that of the data, so that next states stay on them."""
+"""The length of the GP's axes over that of the data, so that next states stay on them.
+
+A strongly warped axis gets hardly more than the data: it needs high degrees, which swing widely where there are none.
+"""
 FEW_SECTORS = 10
 """Blocks of several states start with the states' means as features, unless they are this many and one is long."""
 SMOOTH_RATES = (0.9, 1.0, 2.2, 3.0, 3.5, 4.0)
@@ -112,7 +114,9 @@ def approximate(
     if method == "lifted" and len(directions):
         directions = maps.decorrelated(directions, lifted)
     axes = maps.feature_axes(lifted @ directions.T, method != "full") + box.shared
-    features = Features(lifting, directions, [axis.widened(LINK_REACH) for axis in axes])
+    features = Features(
+        lifting, directions, [axis.widened(1.05 if abs(axis.warp) > 2 else LINK_REACH) for axis in axes]
+    )
 
     own, *by_feature = ROUGH_RATES if budget.kinked else SMOOTH_RATES
     by_feature = [own] * len(directions) if method == "full" else (by_feature + by_feature[-1:] * 8)[: len(directions)]

@@ -76,7 +76,7 @@ class Budget:
         terms *= ((0.3, 0.5, 1) if own == 1 else (0.15, 0.4, 1))[level]
         if settings.terms:
             terms = settings.terms if level == 2 else min(terms, settings.terms)
-        terms = max(terms, 8, 1 + features + own + shared)
+        terms = max(terms, 8 if settings.terms else 14, 1 + features + own + shared)
         states = max(96, terms * ((1.5, 1, 0.7)[level] + 0.2 * min(shared, 3) + 3 / inputs))
         if settings.states:
             states = settings.states if level == 2 else min(states, settings.states)

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from asvfi.dynamic.approximation import first_guess
 from asvfi.dynamic.bellman import Bellman
 from asvfi.dynamic.design import Box, draw_states, training_box
+from asvfi.dynamic.sampling import cold_start
 from asvfi.errors import InputError
 from asvfi.models.equations import Array, Equations, States, stack
 
@@ -40,8 +40,9 @@ def check_start(model: Equations) -> None:
         discount = model.discount(states)[:, None]
         refuse(~((discount > 0) & (discount < 1)), "the discount factor is not between 0 and 1")
 
-    start = first_guess(model, training_box(model), np.random.default_rng(0))
-    if not Bellman(model).choose(start, states[:4]).solved.any():
+    bellman = Bellman(model)
+    start = cold_start(bellman, training_box(model), np.random.default_rng(0))
+    if not bellman.choose(start, states[:4]).solved.any():
         cause = "no controls meet the bounds and the coupling constraints, or " if len(model.inequality) else ""
         raise InputError(
             f"the start is infeasible: from the guess, the first maximisation fails at every state tried. Either "

@@ -66,6 +66,13 @@ def training_box(model: Equations, reached: States | None = None) -> Box:
     return Box(axes[: len(model.states)], axes[len(model.states) :])
 
 
+def flows_out(model: Equations, box: Box, states: States, controls: Array) -> bool:
+    """Whether the policy itself, with no shock, leads out of a long range, so that V there feeds on its own edge."""
+    ahead = model.advance(states, controls).own.swapaxes(0, 1)
+    long = [(axis, values) for axis, values in zip(box.own, ahead, strict=True) if axis.warp > LONG_WARP]
+    return any(values.min() < axis.at(-1.002) or values.max() > axis.at(1.002) for axis, values in long)
+
+
 def corner_states(model: Equations, box: Box, rng: np.random.Generator) -> States:
     """Up to 8 corners of a block's box: with all sectors there, and with all but one at the opposite corner."""
     count = len(box.own)
@@ -73,7 +80,7 @@ def corner_states(model: Equations, box: Box, rng: np.random.Generator) -> State
     t = np.tile(rng.permutation(corners)[:8, :, None], (2, 1, model.sectors))
     t[len(t) // 2 :, :, 1:] *= -1
     own = np.stack([axis.at(t[:, place]) for place, axis in enumerate(box.own)], axis=1)
-    shared = np.reshape([axis.at(rng.choice([-1.0, 1.0], len(t))) for axis in box.shared], (-1, len(t))).T
+    shared = np.reshape([axis.at(rng.uniform(-1, 1, len(t))) for axis in box.shared], (-1, len(t))).T
     return box.clip(States(own, shared))
 
 
@@ -104,6 +111,7 @@ def draw_states(model: Equations, box: Box, count: int, rng: np.random.Generator
             sharpness = 0.6 * (5.0 if sectors > 5 else 10.0) ** strata()
             t = t + (other - t) * (1 + np.tanh(sharpness * (latent + 2.4 * strata() - 1.2))) / 2
         own[:, place] = axis.at(t)
-    shared = np.hstack([np.empty((count, 0)), *(axis.at(edgewise()) for axis in box.shared)])
+    spread = edgewise if len(box.shared) <= 2 else lambda: 2 * strata() - 1  # many axes have corners enough
+    shared = np.hstack([np.empty((count, 0)), *(axis.at(spread()) for axis in box.shared)])
     corners = corner_states(model, box, rng)[: count // 8]
     return States.join([corners, box.clip(States(own, shared))[len(corners) :]])[rng.permutation(count)]

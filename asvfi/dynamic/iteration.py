@@ -8,7 +8,7 @@ coefficients by A^-1 r. By the envelope theorem TV changes as beta E V(x') does,
 
 is a plain refit at tau = 0 and Newton's method, or Howard's policy iteration, at tau = 1. The horizon
 1 / (1 - beta tau) grows while sweeps go well. A sweep that doubles the residual is taken back, and the horizon cut. An
-iteration that stalls starts again under a firmer prior, which smooths the fit.
+iteration that stalls starts again with the other rule for V beyond its box, and then under a firmer prior.
 
 A step at the full horizon 1 / (1 - beta) holds the discounted sum of all later changes. So it estimates the distance
 to the fixed point whatever beta is, and the iteration stops when that is small.
@@ -30,7 +30,7 @@ RESIDUAL_SHARE = 0.05
 """A step this small beside the residual, which no sweep can remove, also ends the iteration."""
 PATIENCE = 5
 """Sweeps without progress that count as a stall."""
-MOST_FIRMNESS = 81
+ATTEMPTS = 8
 HISTORY = ("change", "residual", "horizon", "failed", "retried")
 
 
@@ -38,14 +38,20 @@ HISTORY = ("change", "residual", "horizon", "failed", "retried")
 class Progress:
     """Where an iteration stands, which is all that a restart needs.
 
-    `firmness` multiplies the GP's noise, and raises its rates. `history` has a row for each sweep, with the columns of `HISTORY`.
+    `curved` is the rule for V beyond its box. `history` has a row for each sweep, with the columns of `HISTORY`.
     """
 
     coefficients: Array
     horizon: float
-    firmness: float = 1.0
+    curved: bool
+    attempt: int = 0
     history: Array = field(default_factory=lambda: np.zeros((0, len(HISTORY))))
     outcome: str = "not converged"
+
+    @property
+    def firmness(self) -> float:
+        """The factor on the GP's noise. Every second attempt raises it, and with it the prior's rates."""
+        return 3.0 ** (self.attempt // 2)
 
 
 class Iteration:
@@ -90,17 +96,17 @@ class Iteration:
         """
         while True:
             progress, step = self._attempt(progress, start[self.sweeper.share], tolerance, cap, report)
-            if progress.outcome not in ("diverged", "failed") or progress.firmness >= MOST_FIRMNESS:
+            if progress.outcome not in ("diverged", "failed") or progress.attempt + 1 == ATTEMPTS:
                 return progress, progress.coefficients + step * (progress.outcome == "converged")
             moments = self.sweeper.gram @ self.first + self._ridge(1.0) * self.first
-            smoother = self._solve(1.0, 3 * progress.firmness, moments[:, None])[:, 0]
-            progress = Progress(smoother, FIRST_HORIZON, 3 * progress.firmness, progress.history)
+            progress = Progress(self.first, FIRST_HORIZON, not progress.curved, progress.attempt + 1, progress.history)
+            progress = replace(progress, coefficients=self._solve(1.0, progress.firmness, moments[:, None])[:, 0])
 
     def _attempt(
         self, progress: Progress, start: Choice, tolerance: float, cap: int, report: Callable[[Progress], None]
     ) -> tuple[Progress, Array]:
         sweeper, firmness, history = self.sweeper, progress.firmness, progress.history
-        self.last = trial = sweeper.sweep(progress.coefficients, start)
+        self.last = trial = sweeper.sweep(progress.coefficients, start, progress.curved)
         if trial.residual == np.inf:
             return replace(progress, outcome="failed"), np.zeros(1)
         horizon, ridge = min(progress.horizon, self.longest), self._ridge(firmness)
@@ -112,9 +118,8 @@ class Iteration:
             change = sweeper.world.broadcast(float(np.sqrt(abs(step @ sweeper.gram @ step) / sweeper.count)))
             history = np.vstack([history, (change, trial.residual, horizon, trial.failed, trial.retried)])
             settled = full and change <= max(tolerance, RESIDUAL_SHARE * min(last.residual, 1e-3))
-            progress = Progress(
-                last.coefficients, horizon, firmness, history, "converged" if settled else "not converged"
-            )
+            progress = replace(progress, coefficients=last.coefficients, horizon=horizon, history=history)
+            progress = replace(progress, outcome="converged" if settled else "not converged")
             report(progress)
             if settled or len(history) >= cap:
                 return progress, step
@@ -124,8 +129,10 @@ class Iteration:
             elif (waited := waited + 1) > PATIENCE:
                 return replace(progress, outcome="diverged"), step
             recent = [*recent[-4:], (last.coefficients, step)] if full and change < 1e-2 else []
-            trial = sweeper.sweep(last.coefficients + (self._mixed(recent) if len(recent) > 2 else step), last.choice)
-            if trial.residual < 2 * last.residual:
+            trial = sweeper.sweep(
+                last.coefficients + (self._mixed(recent) if len(recent) > 2 else step), last.choice, progress.curved
+            )
+            if trial.residual < (2 if horizon > 1 else 10) * last.residual:
                 self.last, horizon = trial, min(self.longest, 4 * horizon)
             elif horizon > 1:
                 horizon, recent = max(1.0, horizon / 4), []

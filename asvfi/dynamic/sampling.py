@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import xarray as xr
 
+from asvfi.dynamic.approximation import first_guess
 from asvfi.dynamic.bellman import Bellman
 from asvfi.dynamic.design import Box, corner_states, draw_states, training_box
 from asvfi.dynamic.settings import SolverSettings
@@ -14,6 +15,24 @@ from asvfi.errors import InputError
 from asvfi.models.equations import Array, Equations, States
 from asvfi.surrogates.spectral.regression import point_weights, widths
 from asvfi.surrogates.spectral.surrogate import Surrogate
+
+
+def cold_start(bellman: Bellman, box: Box, rng: np.random.Generator) -> Surrogate:
+    """The first guess, flattened until its policy stays near the box.
+
+    Where states fade fast, as capital that wears out in a period does, the guess is up to 1 / (1 - beta) too steep.
+    """
+    model = bellman.model
+    guess, states = first_guess(model, box, rng), draw_states(model, bellman.box, 12, rng)
+    trials = []
+    for scale in 3.0 ** -np.arange(6):
+        surrogate = Surrogate(guess.basis, guess.coefficients * np.where(guess.basis.terms.any(axis=1), scale, 1.0))
+        with np.errstate(all="ignore"):
+            astray = box.outside(model.advance(states, bellman.choose(surrogate, states).controls)).mean()
+        if astray < 0.1:
+            return surrogate
+        trials.append((astray, -scale, surrogate))
+    return min(trials, key=lambda trial: trial[:2])[2]
 
 
 def warm_start(model: Equations, stored: xr.Dataset) -> Surrogate:

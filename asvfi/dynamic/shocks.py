@@ -9,7 +9,7 @@ from asvfi.models.equations import Array, Equations, States
 from asvfi.models.expressions import Field
 from asvfi.surrogates.spectral.chebyshev import Axis
 
-FEW_SHOCKS = 4
+FEW_SHOCKS = 3
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,10 @@ class Sweeper:
             solved[:, None, None], choice.gradient - gradients, 0
         )
 
-    def sweep(self, coefficients: Array, start: Choice) -> Sweep:
+    def sweep(self, coefficients: Array, start: Choice, curved: bool) -> Sweep:
+        """`curved` is the rule for V beyond its box, which does not touch the rows at the training states."""
+        if curved != self.basis.lifting.curved:
+            self.basis = self.basis.continued(curved)
         began, surrogate, model = time.perf_counter(), Surrogate(self.basis, coefficients), self.bellman.model
         pull, cross, choices, square, failed = np.zeros(len(self.basis)), np.zeros_like(self.gram), [start[:0]], 0.0, 0
         with np.errstate(all="ignore"):

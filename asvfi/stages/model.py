@@ -14,15 +14,15 @@ import numpy as np
 import xarray as xr
 
 from asvfi.dynamic import datasets, dynamics, effects
-from asvfi.dynamic.approximation import Sample, approximate, first_guess
+from asvfi.dynamic.approximation import Sample, approximate
 from asvfi.dynamic.assessment import assess
 from asvfi.dynamic.bellman import Choice
 from asvfi.dynamic.bounds import Limits
 from asvfi.dynamic.budget import Budget, Estimate, Shape
 from asvfi.dynamic.checks import check_start
-from asvfi.dynamic.design import draw_states, training_box
+from asvfi.dynamic.design import draw_states, flows_out, training_box
 from asvfi.dynamic.iteration import FIRST_HORIZON, HISTORY, Iteration, Progress
-from asvfi.dynamic.sampling import next_states, reached_box, settled_states, warm_start
+from asvfi.dynamic.sampling import cold_start, next_states, reached_box, settled_states, warm_start
 from asvfi.dynamic.settings import Case
 from asvfi.dynamic.sweep import MOST_FAILURES, Sweeper
 from asvfi.dynamic.uncertainty import DRAWS
@@ -95,7 +95,9 @@ def sample(case: Case, round: int, previous: xr.Dataset | None, model: Any = Non
         box = training_box(equations)
         base = datasets.seed_dataset(json.dumps(equations.declaration), box)
         base.attrs.update(round=round, kinked=int(any(bound.reachable for bound in datasets.operator(base).bounds)))
-        surrogate = first_guess(equations, box, rng) if previous is None else warm_start(equations, previous)
+        surrogate = (
+            cold_start(datasets.operator(base), box, rng) if previous is None else warm_start(equations, previous)
+        )
         found = datasets.state_variables(draw_states(equations, box, _budget(case, base).states, rng))
         found |= datasets.scalars(**dict.fromkeys(_TOTALS, 0))
     elif _stopped(previous):
@@ -155,7 +157,7 @@ def _progress_variables(progress: Progress) -> datasets.Variables:
         f"sweep_{name}": (("sweep",), column) for name, column in zip(HISTORY, progress.history.T, strict=True)
     }
     found |= {"coefficients": (("term",), progress.coefficients)}
-    return found | datasets.scalars(horizon=progress.horizon, firmness=progress.firmness)
+    return found | datasets.scalars(horizon=progress.horizon, curved=progress.curved, attempt=progress.attempt)
 
 
 def iterate(
@@ -175,13 +177,16 @@ def iterate(
         Surrogate.from_variables(subspace),
         _sample(gradients),
     )
-    state = Progress(start.coefficients, FIRST_HORIZON if gradients.attrs["round"] == 0 else np.inf)
+    curved = not flows_out(bellman.model, datasets.read_box(gradients), data.states, choice.controls)
+    state = Progress(start.coefficients, FIRST_HORIZON if gradients.attrs["round"] == 0 else np.inf, curved)
     saved = restart.load() if restart and world.rank == 0 else None
     if saved is not None and saved.sizes["sweep"] <= case.solver.max_sweeps:
         history = np.column_stack([saved[f"sweep_{name}"].values for name in HISTORY])[
             :-1
         ]  # the last sweep is made again
-        state = Progress(saved["coefficients"].values, float(saved["horizon"]), float(saved["firmness"]), history)
+        state = Progress(
+            saved["coefficients"].values, float(saved["horizon"]), bool(saved["curved"]), int(saved["attempt"]), history
+        )
     state = world.broadcast(state)
     resumed = len(state.history)
 
@@ -245,7 +250,9 @@ def verdict(case: Case, candidate: xr.Dataset, errors: xr.Dataset) -> tuple[xr.D
         found |= datasets.carried(
             source, *(str(name) for name, item in source.items() if item.dims in ((), ("feature",)))
         )
-    judged = xr.Dataset({name: item for name, item in found.items() if not name.startswith(("band_", "horizon"))})
+    judged = xr.Dataset(
+        {name: item for name, item in found.items() if not name.startswith(("band_", "horizon", "curved"))}
+    )
     if status != "solved":
         return judged, None
     parts = Surrogate.from_variables(candidate).variables(), datasets.carried(candidate, "draws"), found

@@ -3,7 +3,8 @@
     y_f = mean_j  loading_f(j) T_f(x_j).
 
 A loading is 1 where blocks are alike, and a polynomial in their traits where they differ. The first coordinate is 1.
-Outside its box a member goes on by its second-order Taylor expansion.
+Outside its box a member goes on by its second-order Taylor expansion or, unless `curved`, linearly in t. The first is
+more accurate. The second cannot blow up a small error at the edge, where the curvature of degree k grows as k^4.
 """
 
 from collections.abc import Iterator
@@ -50,12 +51,13 @@ class Lifting:
     axes: list[Axis]
     loadings: Array
     members: Array
+    curved: bool = True
 
     @staticmethod
-    def spanning(axes: list[Axis], loadings: Array, wanted: Array) -> "tuple[Lifting, Array]":
+    def spanning(axes: list[Axis], loadings: Array, wanted: Array, curved: bool = True) -> "tuple[Lifting, Array]":
         """The smallest lifting that holds the wanted members and their derivatives, and their places in it."""
         members, places = close_downwards(wanted, fixed=1)
-        return Lifting(axes, loadings, members), places
+        return Lifting(axes, loadings, members, curved), places
 
     def __len__(self) -> int:
         return len(self.members)
@@ -142,7 +144,9 @@ class Lifted:
             if location.beyond is not None:
                 steps[axis] = step = location.slope * location.beyond
                 fields.append(step + location.curvature / 2 * location.beyond**2)
-                fields += [step * other * (0.5 if before == axis else 1) for before, other in steps.items()]
+                fields += [
+                    step * other * (self.lifting.curved / 2 if before == axis else 1) for before, other in steps.items()
+                ]
                 orders += [(axis,), *((axis, before) for before in steps)]
         total = np.zeros((*self.shape[:2], len(self.lifting)))
         for term, axes in zip(self.average(fields), orders, strict=True):
@@ -159,7 +163,7 @@ class Lifted:
         """The gradient and Hessian, by each block's inputs on the cloud, of series (points, outer, members)."""
         count = len(self.where)
         rows = self.lifting.differentiate(series, count * (count + 3) // 2)
-        return to_inputs(self.where, list(self.sum_series(rows).transpose(2, 0, 1, 3, 4)))
+        return to_inputs(self.where, list(self.sum_series(rows).transpose(2, 0, 1, 3, 4)), self.lifting.curved)
 
     def slopes(self) -> Array:
         """Each member's derivative, averaged over inner nodes, (points, outer, members, axes, blocks)."""
@@ -173,7 +177,7 @@ class Lifted:
         for axis, at in enumerate(self.where):
             slope = derivatives[axis] @ mean(at.slope if at.beyond is None else at.slope + at.curvature * at.beyond)
             for other, along in enumerate(self.where):
-                if along.beyond is not None:
+                if along.beyond is not None and (self.lifting.curved or other != axis):
                     slope += derivatives[axis] @ (derivatives[other] @ mean(at.slope * along.slope * along.beyond))
             slopes[:, :, :, axis] = slope.reshape(size, *self.shape[:2], -1).transpose(1, 2, 0, 3)
         return slopes

@@ -9,7 +9,7 @@ Far from its data a polynomial in a weak feature has any shape, and a maximiser 
 factors T_k have axes longer than the data need, and go on linearly beyond them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -43,7 +43,9 @@ class Basis:
     def __init__(self, features: Features, terms: Array) -> None:
         own = features.lifting
         split = own.members.shape[1]
-        self.lifting, places = Lifting.spanning(own.axes, own.loadings, np.vstack([own.members, terms[:, :split]]))
+        self.lifting, places = Lifting.spanning(
+            own.axes, own.loadings, np.vstack([own.members, terms[:, :split]]), own.curved
+        )
         self.directions = np.zeros((len(features.directions), len(self.lifting)))
         self.directions[:, places[: len(own)]] = features.directions
         order = np.argsort(places[len(own) :], kind="stable")
@@ -53,6 +55,10 @@ class Basis:
 
     def __len__(self) -> int:
         return len(self.terms)
+
+    def continued(self, curved: bool) -> "Basis":
+        """The same terms, with another rule beyond the box."""
+        return Basis(replace(self.features, lifting=replace(self.features.lifting, curved=curved)), self.terms)
 
     @property
     def dimension(self) -> int:
@@ -139,6 +145,7 @@ class Surrogate:
         features = self.basis.features
         return {
             "state_axes": (("own_state", "low_high_warp"), axes_table(features.lifting.axes)),
+            "curved": ((), np.array(features.lifting.curved)),
             "loadings": (("loading", "sector"), features.lifting.loadings),
             "members": (("member", "member_index"), features.lifting.members),
             "directions": (("direction", "member"), features.directions),
@@ -149,6 +156,11 @@ class Surrogate:
 
     @staticmethod
     def from_variables(stored: Any) -> "Surrogate":
-        lifting = Lifting(axes_from(stored["state_axes"].values), stored["loadings"].values, stored["members"].values)
+        lifting = Lifting(
+            axes_from(stored["state_axes"].values),
+            stored["loadings"].values,
+            stored["members"].values,
+            bool(stored["curved"]),
+        )
         features = Features(lifting, stored["directions"].values, axes_from(stored["link_axes"].values))
         return Surrogate(Basis(features, stored["terms"].values), stored["coefficients"].values)
