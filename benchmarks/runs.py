@@ -25,11 +25,8 @@ def _default_experiment():
 def measure(small):
     sectors, countries = (10, 2) if small else (500, 150)
     yield from _default_experiment()
-    rows = {}
-    for count in 2, sectors, 10 * sectors:
-        rows[count] = _row("growth", f"{count:,} sectors", workflow(sectors=count))
-        yield rows[count]
-    large, huge = rows[sectors], rows[10 * sectors]
+    large, huge = (_row("growth", f"{n:,} sectors", workflow(sectors=n)) for n in (sectors, 10 * sectors))
+    yield from (large, huge)
     for name, seconds in ipopt_solve_seconds(sectors).items():
         yield Figure(f"{large.size}: the run in {name} IPOPT solves", large.seconds / seconds, at_most=4000)
     yield Figure(f"{large.size}: peak GB a rank", large.peak_bytes / 1e9, at_most=1)
