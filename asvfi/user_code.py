@@ -5,12 +5,10 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from asvfi.errors import InputError
-from asvfi.files import file_digest
 
 
 @contextmanager
@@ -27,14 +25,9 @@ def blaming(what: str, file: Path | None) -> Iterator[None]:
 
 
 def defined_in(file: Path) -> dict[str, Any]:
-    """What the file defines. It runs once for each version of its text, as it may load a large model."""
+    """Run the file, and give what it defines."""
     if not file.is_file():
         raise InputError(f"the file {file} does not exist")
-    return _run(file, file_digest(file))
-
-
-@cache
-def _run(file: Path, version: str) -> dict[str, Any]:
     if (folder := str(file.parent.resolve())) not in sys.path:  # it may import its neighbours, also in a later call
         sys.path.append(folder)
     with blaming(f"{file} failed when it was imported", file):

@@ -43,10 +43,11 @@ def check_start(model: Equations) -> None:
     bellman = Bellman(model)
     start = cold_start(bellman, training_box(model), np.random.default_rng(0))
     if not bellman.choose(start, states[:4]).solved.any():
-        cause = "no controls meet the bounds and the coupling constraints, or " if len(model.inequality) else ""
+        cause = "no controls meet the bounds and the coupling constraints, or " * bool(len(model.inequality))
         raise InputError(
-            f"the start is infeasible: from the guess, the first maximisation fails at every state tried. Either "
-            f"{cause}the reward has no maximum: give the controls bounds, or a guess whose reward is concave in the states"
+            f"the start is infeasible: the first maximisation fails at every state tried, as {cause}the reward has no "
+            "maximum. Give the controls bounds, and guesses that are a feasible policy whose reward is concave in the "
+            "states, such as consuming what keeps each state unchanged"
         )
 
 

@@ -18,7 +18,10 @@ def named_states(model: Equations, box: Box, given: Mapping[str, Any]) -> States
         raise InputError(f"expected the states {', '.join(names)}, and got {', '.join(given) or 'none'}")
     columns = []
     for name in names:
-        values, width = np.asarray(given[name], float), sectors if name in model.states else 1
+        try:
+            values, width = np.asarray(given[name], float), sectors if name in model.states else 1
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{name} must be numbers: {error}") from None
         shaped = values[:, None] if values.ndim == 1 and width == 1 else np.atleast_2d(values)
         if name in model.shared and shaped.shape[1:] == (sectors,) and not np.ptp(shaped, axis=1).any():
             shaped = shaped[:, :1]

@@ -128,9 +128,10 @@ def _check_symbols(declared: dict[str, Any]) -> None:
     if not declared["states"] or not declared["controls"]:
         raise InputError("a model needs at least one state and one control")
     states = declared["states"] | declared["shared_states"]
-    dimensions = {"point", "sector", "path", "period", "shock", "statistic", "value"}
+    dimensions = {"point", "sector", "path", "period", "shock", "statistic", "value", "horizon"}
+    taken = dimensions | {f"next_{name}" for name in states}
     for name in [*states, *declared["controls"], *declared["quantities"]]:
-        if name in dimensions or (name in declared["quantities"] and name in kind_of):
+        if name in taken or (name in declared["quantities"] and name in kind_of):
             raise InputError(f"the name {name!r} is taken in the results; choose another")
     for name in sorted(set(states) ^ set(declared["transition"])):
         raise InputError(f"state {name!r} has no transition" if name in states else f"{name!r} is not a declared state")
@@ -139,6 +140,9 @@ def _check_symbols(declared: dict[str, Any]) -> None:
             if name in kind_of:
                 raise InputError(f"{place} cannot depend on {name!r}, one of the {kind_of[name].replace('_', ' ')}")
             raise InputError(f"{place} uses the undeclared symbol {name!r}; {nearest(name, kind_of)}")
+    for place, constraint in enumerate(declared["coupling"]):
+        if not symbols_in(constraint["term"]) & set(declared["controls"]):
+            raise InputError(f"coupling constraint {place + 1} holds no control, so no choice can meet it")
 
 
 def _check_values(declared: dict[str, Any], values: dict[str, Field], by_sector: set[str]) -> None:

@@ -63,6 +63,18 @@ class Model:
     requirements: Mapping[str, Expression] = field(default_factory=dict)
     quantities: Mapping[Name, Expression] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        for part in ("states", "shared_states", "controls", "transition", "parameters", "requirements", "quantities"):
+            if not isinstance(getattr(self, part), Mapping):
+                raise InputError(f"{part} must be a dict, by symbol or name")
+        for part in ("shocks", "common_shocks", "coupling"):
+            if not isinstance(getattr(self, part), list | tuple):
+                raise InputError(f"{part} must be a list")
+        for part, kind in {"states": State, "shared_states": State, "controls": Control}.items():
+            for name, given in getattr(self, part).items():
+                if not isinstance(given, kind):
+                    raise InputError(f"{part}: {str(name)!r} must be an asvfi.{kind.__name__}, not {given!r}")
+
     def as_json(self) -> dict[str, Any]:
         """The declaration with every expression as a tree."""
 
@@ -92,6 +104,8 @@ class Model:
 
 
 def _constraint(term: Expression) -> dict[str, Any]:
+    if isinstance(term, bool):
+        raise InputError(f"a coupling constraint is just {term}: write an equation as sympy.Eq(a, b) or a - b, not ==")
     if isinstance(term, sympy.Equality):
         return {"term": to_tree(term.lhs - term.rhs), "inequality": False}
     if isinstance(term, sympy.GreaterThan | sympy.LessThan | sympy.StrictGreaterThan | sympy.StrictLessThan):

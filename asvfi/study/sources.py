@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -136,11 +137,17 @@ def load_table(study: StudyConfig) -> Table:
     return Table(values, places)
 
 
+@cache
+def _imported(file: Path, version: str) -> dict[str, Any]:
+    """The file runs once for each `version`, as it may load a large model."""
+    return defined_in(file)
+
+
 def user_function(study: StudyConfig) -> Callable[[np.ndarray], Any]:
     """The function that `file.py:name` names."""
     file, name = study.file, str(study.function).rpartition(":")[2]
     assert file is not None
-    names = defined_in(file)
+    names = _imported(file, file_digest(file))
     if not callable(names.get(name)):
         near = get_close_matches(name, [key for key, value in names.items() if callable(value)], n=1)
         raise InputError(f"{file} defines no function {name!r}." + (f" Is it {near[0]!r}?" if near else ""))
