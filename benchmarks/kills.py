@@ -52,7 +52,7 @@ def is_worker(process):
 @click.command(help=__doc__)
 @click.option("--kills", default=20)
 @click.option("--sectors", default=100)
-@click.option("--iterating", is_flag=True, help="Kill only during the last round's sweeps.")
+@click.option("--iterating", is_flag=True, help="Kill only during the sweeps of round 1.")
 def main(kills, sectors, iterating):
     random = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as scratch:
