@@ -46,12 +46,10 @@ def solve(model: Any = "growth", *, warm_start: Solution | None = None, **settin
     except ValidationError as error:
         raise InputError(explain(error, settings, "this call")) from None
     stages.estimate(case, model).require(psutil.virtual_memory().total, case.method)
-    previous, world = warm_start and warm_start.dataset, World()
+    previous, world = warm_start.dataset if warm_start else None, World()
     with threadpool_limits(1):  # the matrices are small, and threads slow them down
         stages.check(case, model, previous)
-        for round in range(case.solver.rounds):
-            gradients = stages.gradients(case, stages.sample(case, round, previous, model), world)
-            previous = candidate = stages.iterate(case, gradients, stages.subspace(case, gradients), world)
+        candidate = stages.rounds(case, previous, model)
         judged, solution = stages.verdict(case, candidate, stages.errors(case, candidate, world))
     if solution is None:
         raise NotSolvedError(judged)

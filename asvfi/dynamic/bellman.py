@@ -22,7 +22,7 @@ from asvfi.surrogates.spectral.surrogate import Surrogate
 TOLERANCE = 1e-5
 """A Newton step this small, relative to the controls, is the last: it leaves an error of about its square."""
 MOST_STEPS = 50
-_CACHED_NUMBERS = 1_000_000
+_CACHED_NUMBERS = 1_500_000
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,7 @@ class Bellman:
     """The Bellman operator of a model, with `nodes` quadrature nodes a shock, or as many as its shocks call for."""
 
     def __init__(self, model: Equations, nodes: int | None = None) -> None:
+        np.empty(4_000_000)  # Once it has freed a block this large, glibc keeps the pages of smaller ones for reuse.
         self.model, self.box = model, Box.declared(model)
         probe = draw_states(model, self.box, 8, np.random.default_rng(0))
         with np.errstate(all="ignore"):
@@ -112,7 +113,7 @@ class Bellman:
     def batches(self, surrogate: Surrogate, count: int, fitting: bool = False) -> Iterator[slice]:
         """Slices of `count` states, each small enough for its work to stay in the processor's cache."""
         basis, model = surrogate.basis, self.model
-        rows = len(basis.lifting) + 2 * basis.dimension * len(model.states) + 8
+        rows = len(basis.lifting) + 2 * basis.leading * len(model.states) + 8
         numbers = len(self.rule.outer) * (rows * len(self.rule.inner) * model.sectors + len(basis) * 2)
         numbers += fitting * len(basis.lifting) * len(basis) // 4
         parts = max(1, -(-count // max(1, _CACHED_NUMBERS // numbers)))
@@ -130,7 +131,7 @@ class Bellman:
         """The step at one batch of states and, if asked for, how next states respond to today's."""
         choice = Choice.blank(self.model, len(states))
         count, sectors = len(self.model.states), self.model.sectors
-        shape = (len(states) * respond, len(self.model.inequality) + 2 * surrogate.basis.dimension, count, sectors)
+        shape = (len(states) * respond, len(self.model.inequality) + 2 * surrogate.basis.leading, count, sectors)
         response = Response(np.zeros((shape[0], count, count, sectors)), np.zeros(shape), np.zeros(shape))
         with np.errstate(all="ignore"):
             self._search(surrogate, states, np.arange(len(states)), start, False, choice, response)
@@ -199,7 +200,8 @@ class Bellman:
             prices = line.prices + line.share[:, None] * line.price_step
             controls = limits.clip(line.controls + line.share[:, None, None] * line.step, line.controls)
             if not going.all():
-                todo, states, controls, prices, line = (part[going] for part in (todo, states, controls, prices, line))
+                todo, states, line = todo[going], states[going], line[going]
+                controls, prices = controls[going], prices[going]
 
     def _within_reach(self, surrogate: Surrogate, states: States, controls: Array) -> Array:
         """A maximum whose next state lies more than a whole range beyond V's box is one of the extrapolation alone."""

@@ -65,7 +65,7 @@ class Budget:
         terms = min(400 * (1 + 0.3 * (own - 1) + 0.8 * shared + 0.4 * traits) * roughness, 2000)
         members = (16 * own + 20 * traits) * min(roughness, 2.4) * (0.6, 0.8, 1)[level]
         if method == "full":
-            terms = max(min(40 * 4 ** min(inputs + shared - 1, 3), 600 * roughness), 4 * inputs)
+            terms = max(min(40 * 4 ** min(inputs + shared - 1, 3), 800), 4 * inputs)
             members, features = 2 * inputs, inputs
         elif method == "linear":
             terms = min(terms, 300)
@@ -73,7 +73,7 @@ class Budget:
             members = terms = min(terms, 32 * roughness * 4 ** (own + shared + traits - 1))
         elif shape.sectors == 2:
             terms /= 2
-        terms *= ((0.3, 0.5, 1) if own == 1 else (0.15, 0.4, 1))[level]
+        terms *= ((0.5, 0.7, 1) if method == "full" else (0.3, 0.5, 1) if own == 1 else (0.15, 0.4, 1))[level]
         if settings.terms:
             terms = settings.terms if level == 2 else min(terms, settings.terms)
         terms = max(terms, 8 if settings.terms else 14, 1 + features + own + shared)

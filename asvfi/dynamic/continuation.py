@@ -10,6 +10,7 @@ derivative by the covariance tilts each sector's marginal value across the nodes
 """
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -37,7 +38,7 @@ class Continuation:
 def expect(surrogate: Surrogate, own: list[Array], shared: Array, rule: Quadrature) -> Continuation:
     """For next states on the nodes: `own[s]` is (points, outer, inner, sectors), `shared` (points * outer, shared)."""
     basis = surrogate.basis
-    lifting, dimension, count = basis.lifting, basis.dimension, len(own)
+    lifting, dimension, count = basis.lifting, basis.leading, len(own)
     cloud = Lifted(lifting, own, rule.inner.weights, len(rule.outer))
     points, outer, inner, sectors = cloud.shape
     lifted = cloud.coordinates().reshape(points * outer, -1)
@@ -47,7 +48,9 @@ def expect(surrogate: Surrogate, own: list[Array], shared: Array, rule: Quadratu
     tilt: list[Array] = []
     border = [np.zeros((points, 0, sectors))] * count
     if dimension:
-        both = np.concatenate([np.broadcast_to(basis.directions, link.partners.shape), link.partners], axis=1)
+        both = np.concatenate(
+            [np.broadcast_to(basis.directions[:dimension], link.partners.shape), link.partners], axis=1
+        )
         rows = cloud.sum_series(lifting.differentiate(both, count).reshape(points, outer, -1, len(lifting)))
         slopes = [rows[:, :, axis::count] for axis in range(count)]
         weights = [np.broadcast_to(at.slope * rule.inner.weights[:, None], cloud.shape) for at in cloud.where]
@@ -77,7 +80,7 @@ def _own_shocks(
         exposure = {axis: ((nodes * rule.inner.weights / sectors) @ own[axis])[:, :, None] for axis in shocked}
         if not exposure:
             continue
-        response = np.add.reduce([mean[axis] * exposure[axis] for axis in shocked])
+        response = reduce(np.add, [mean[axis] * exposure[axis] for axis in shocked])
         for axis in shocked:
             scaled = cloud.where[axis].slope * exposure[axis]
             fields = [scaled * response[:, :, feature, None] for feature in range(dimension)]
@@ -93,7 +96,7 @@ def _sigma_points(
 ) -> tuple[Array, Array]:
     """What the spread of y' adds to G and to its gradient."""
     points, dimension, members = covariance.shape
-    among = covariance @ surrogate.basis.directions.T
+    among = covariance @ surrogate.basis.directions[:dimension].T
     finite = np.isfinite(among).all(axis=(1, 2), keepdims=True)
     spread, rotation = np.linalg.eigh(np.where(finite, among, 0.0))
     spread = np.abs(spread) + 1e-10 * np.abs(spread[:, -1:]) + 1e-300

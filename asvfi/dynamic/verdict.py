@@ -35,8 +35,9 @@ def judge(case: Case, candidate: xr.Dataset, errors: xr.Dataset) -> tuple[str, s
             f"The sweeps do not settle. Try more solver.states, or a smaller solver.dimension.{edge}{method}",
         )
     regions = ["path_euler_mean"] + (["euler_mean"] if case.solver.design == "box" else [])
-    error = np.max([float(errors[name]) for name in regions])
-    if not np.isfinite(error):
+    means = np.array([float(errors[name]) for name in regions])
+    error = np.nan_to_num(means).max()
+    if error <= case.accuracy.limit and (int(errors["failed_test_states"]) or not np.isfinite(means).all()):
         return "failed", (
             "The errors hold a NaN: the maximisation failed at fresh states, or a period after them. Check the "
             f"controls' bounds and guesses, and that shocks cannot leave the model's domain.{edge}{method}"

@@ -232,6 +232,14 @@ def iterate(
     return datasets.build(gradients, *groups, outcome=state.outcome, **timing)
 
 
+def rounds(case: Case, start: xr.Dataset | None = None, model: Any = None) -> xr.Dataset:
+    """The last round's candidate, from all the stages above in one process."""
+    for round in range(case.solver.rounds):
+        found = gradients(case, sample(case, round, start, model), World())
+        start = candidate = iterate(case, found, subspace(case, found), World())
+    return candidate
+
+
 def errors(case: Case, candidate: xr.Dataset, world: World) -> xr.Dataset:
     """Errors at fresh states. A candidate that did not converge is measured too, if it holds a value function."""
     if candidate.attrs["outcome"] == "failed":

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Field = Any  # an array, or a float where the value is the same everywhere
+_FEW_POINTS = 600
+"""Below this, calls cost more than arithmetic."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ def axes_from(table: Array) -> list[Axis]:
 class Chebyshev:
     """The functions T_degrees[f](t), each times the row `kinds[f]` of the factors given to `table`.
 
-    Members are ordered so that lowering a degree leads to an earlier one.
+    Members are ordered by total degree.
     """
 
     def __init__(self, axes: list[Axis], degrees: Array, kinds: Array | None = None) -> None:
@@ -112,6 +114,8 @@ class Chebyshev:
     def table(self, where: list[Location], shape: tuple[int, ...], factors: Array | None = None) -> Array:
         """All members at the nearest points inside the box, (members, *shape)."""
         table = np.empty((len(self), *shape))
+        if table[0].size < _FEW_POINTS and len(self) > 4 * len(self._levels):
+            return self._fill_by_degree(table, where, factors)
         doubled = [2 * location.t for location in where]
         for row, kind, (axis, below) in zip(table, self.kinds, self._recurrence, strict=True):
             if not below:
@@ -121,6 +125,30 @@ class Chebyshev:
             else:
                 np.multiply(doubled[axis], table[below[0]], out=row)
                 row -= table[below[1]]
+        return table
+
+    @cached_property
+    def _levels(self) -> list[tuple[slice, Array, Array, Array, Array]]:
+        """The recurrence for all members of one total degree at once: their places, axes, parents and grandparents."""
+        ends = np.searchsorted(self.degrees.sum(axis=1), np.arange(self.degrees.sum(axis=1).max() + 2))
+        levels = []
+        for level in map(slice, ends[1:-1], ends[2:]):
+            steps = [(axis, below[0], below[-1], len(below) > 1) for axis, below in self._recurrence[level]]
+            axis, parent, grandparent, second = np.array(steps).T
+            levels.append(
+                (level, axis + len(self.axes) * second, parent, np.flatnonzero(second), grandparent[second > 0])
+            )
+        return levels
+
+    def _fill_by_degree(self, table: Array, where: list[Location], factors: Array | None) -> Array:
+        t = np.empty((2 * len(where), *table.shape[1:]))
+        for axis, location in enumerate(where):
+            t[axis], t[axis + len(where)] = location.t, 2 * location.t
+        for place in np.flatnonzero(~self.degrees.any(axis=1)):
+            table[place] = 1.0 if factors is None else factors[self.kinds[place]]
+        for level, axis, parent, second, grandparent in self._levels:
+            rows = np.multiply(t[axis], table[parent], out=table[level])
+            rows[second] -= table[grandparent]
         return table
 
 

@@ -27,6 +27,8 @@ from asvfi.surrogates.spectral.chebyshev import (
 )
 from asvfi.surrogates.spectral.lifting import Lifting, batches, close_downwards
 
+MANY_BLOCKS = 50
+
 
 @dataclass(frozen=True)
 class Features:
@@ -64,6 +66,12 @@ class Basis:
     def dimension(self) -> int:
         return len(self.directions)
 
+    @cached_property
+    def leading(self) -> int:
+        """How many features carry the curvature of G. Among many blocks, that of the weak ones counts for nothing."""
+        many = self.lifting.loadings.shape[1] >= MANY_BLOCKS and self.member.any()
+        return min(self.dimension, len(self.lifting.axes) + 1) if many else self.dimension
+
     def link_table(self, lifted: Array, shared: Array) -> tuple[list[Location], Array]:
         """The factors T_k(z, s), (factors, points), at lifted (points, members) and shared (points, shared)."""
         where = [
@@ -76,8 +84,8 @@ class Basis:
 class LinkJets:
     """G and its derivatives at some points.
 
-    `gradient` (points, members) is by y. With e = `partners` (points, features, members), the Hessian by y is
-    W'e + e'W.
+    `gradient` (points, members) is by y. With e = `partners` (points, leading features, members), the Hessian
+    by y is W'e + e'W over those features.
     """
 
     value: Array
@@ -109,14 +117,15 @@ class Surrogate:
         series = self._series if second or outside else self._series[: 1 + count]
         rows = (series.reshape(-1, len(table)) @ table).reshape(len(series), used, -1)
         weights = lifted.T[:used]
-        factor, partners = rows[0], np.zeros((len(lifted), dimension, lifted.shape[1]))
+        factor, partners = rows[0], np.zeros((len(lifted), basis.leading, lifted.shape[1]))
         if (second and dimension) or outside:
             slopes, hessian = to_inputs(where, list(rows[1:]), curved=False)
             for axis in outside:  # the mean of the slopes at the edge and at the point, times the distance
                 factor = factor + (slopes[axis] + rows[1 + axis] * where[axis].slope) / 2 * where[axis].beyond
-            curvature = np.einsum("abfn,fn->nab", np.array(hessian)[:dimension, :dimension], weights)
-            partners = curvature @ basis.directions / 2
-            partners[:, :, :used] += np.transpose(slopes[:dimension], (2, 0, 1))
+            curvature = np.einsum("abfn,fn->nab", np.array(hessian)[: basis.leading, :dimension], weights)
+            curvature[:, :, : basis.leading] /= 2
+            partners = curvature @ basis.directions
+            partners[:, :, :used] += np.array(slopes)[: basis.leading].transpose(2, 0, 1)
         else:
             slopes = [row * location.slope for row, location in zip(rows[1 : 1 + count], where, strict=True)]
         by_feature = np.einsum("afn,fn->na", np.reshape(slopes[:dimension], (dimension, *factor.shape)), weights)
