@@ -45,6 +45,8 @@ def _recorded(model: Equations, path: Iterable[tuple[States, Choice]], periods: 
 def paths(bellman: Bellman, surrogate: Surrogate, settings: SimulationSettings, seed: int, start: States) -> xr.Dataset:
     """Paths under random shocks. Several starts give one path each, unless more paths are asked for."""
     model, count = bellman.model, max(settings.paths, len(start))
+    if not len(start):
+        raise InputError("the start of the simulation holds no point")
     check_size(model, count * settings.periods)
     shocks = random_shocks(model, count, np.random.default_rng([seed, 2000]))
     path = walk(bellman, surrogate, start[np.arange(count) % len(start)], settings.burn_in + settings.periods, shocks)

@@ -85,12 +85,17 @@ class Model:
             }
 
         def trees(expressions: Mapping[Name, Expression]) -> dict[str, Tree]:
-            return {str(name): None if value is None else to_tree(value) for name, value in expressions.items()}
+            return {str(name): to_tree(value) for name, value in expressions.items()}
+
+        def parts(control: Control) -> dict[str, Tree]:
+            bounds = {"lower": control.lower, "upper": control.upper}
+            optional = {side: None if bound is None else to_tree(bound) for side, bound in bounds.items()}
+            return {"guess": to_tree(control.guess), **optional}
 
         return {
             "states": ranges(self.states),
             "shared_states": ranges(self.shared_states),
-            "controls": {str(name): trees(vars(control)) for name, control in self.controls.items()},
+            "controls": {str(name): parts(control) for name, control in self.controls.items()},
             "shocks": [str(name) for name in self.shocks],
             "common_shocks": [str(name) for name in self.common_shocks],
             "parameters": {str(name): value for name, value in self.parameters.items()},
@@ -110,6 +115,8 @@ def _constraint(term: Expression) -> dict[str, Any]:
         return {"term": to_tree(term.lhs - term.rhs), "inequality": False}
     if isinstance(term, sympy.GreaterThan | sympy.LessThan | sympy.StrictGreaterThan | sympy.StrictLessThan):
         return {"term": to_tree(term.gts - term.lts), "inequality": True}
+    if isinstance(term, sympy.And | sympy.Or | sympy.Not | sympy.Unequality):
+        raise InputError(f"the coupling constraint {term} must be one equation or inequality; list each separately")
     return {"term": to_tree(term), "inequality": False}
 
 

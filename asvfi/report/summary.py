@@ -92,6 +92,8 @@ def _sensitivity(name: str, result: xr.Dataset, remark: str = "") -> Listing:
     words = remark
     if "mean" in result:
         words += f" Mean {result['mean'].item():.6g}, standard deviation {abs(result['variance'].item()) ** 0.5:.4g}."
+    if "held_out_error" in result:
+        words += f" The chaos misses held-out points by {result['held_out_error'].item():.2g} (root mean square)."
     if len(table) > _LISTED_INPUTS:
         words += f" The {_LISTED_INPUTS} most influential of {len(table)} inputs are listed."
         table = table.nlargest(_LISTED_INPUTS, "sobol_total" if "sobol_total" in table else "activity_score")

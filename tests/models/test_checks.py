@@ -39,6 +39,8 @@ DECLARATIONS = {
     "shocks must be a list": {"shocks": "e"},
     "transition must be a dict": {"transition": k - c},
     "coupling constraint 1 holds no control": {"coupling": [k - 1]},
+    "must be one equation or inequality": {"coupling": [(c > 0) & (c < k)]},
+    "None is not a SymPy expression": {"controls": {c: Control(guess=None)}},
     "write an equation as sympy.Eq": {"coupling": [c == k]},
     "'log\\(c\\)' is not a SymPy expression": {"reward": "log(c)"},
     "erf\\(c\\) cannot be used in a model": {"reward": sympy.erf(c)},

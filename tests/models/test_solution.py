@@ -85,6 +85,8 @@ def test_bad_states_are_refused(solution, states, message):
 def test_bad_lengths_are_refused(solution):
     with pytest.raises(asvfi.InputError, match="periods"):
         solution.simulate(periods=0)
+    with pytest.raises(asvfi.InputError, match="holds no point"):
+        solution.simulate(capital=np.empty((0, 2)))
     with pytest.raises(asvfi.InputError, match="the simulation would hold"):
         solution.simulate(periods=100_000, paths=100_000)
 
