@@ -140,9 +140,9 @@ def _check_symbols(declared: dict[str, Any]) -> None:
             if name in kind_of:
                 raise InputError(f"{place} cannot depend on {name!r}, one of the {kind_of[name].replace('_', ' ')}")
             raise InputError(f"{place} uses the undeclared symbol {name!r}; {nearest(name, kind_of)}")
-    for place, constraint in enumerate(declared["coupling"]):
+    for number, constraint in enumerate(declared["coupling"], 1):
         if not symbols_in(constraint["term"]) & set(declared["controls"]):
-            raise InputError(f"coupling constraint {place + 1} holds no control, so no choice can meet it")
+            raise InputError(f"coupling constraint {number} holds no control, so no choice can meet it")
 
 
 def _check_values(declared: dict[str, Any], values: dict[str, Field], by_sector: set[str]) -> None:

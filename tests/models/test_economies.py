@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import sympy
 from numpy.testing import assert_allclose
+from scipy.optimize import brentq
 
 import asvfi
 from asvfi import Control, Model, State
@@ -102,6 +103,63 @@ def test_real_business_cycle_with_labour():
         eaten_ahead, _, made_ahead = choices(ahead, 0.95 * level + 0.007 * node)
         expected += weight * (0.975 + 0.36 * made_ahead / ahead) / eaten_ahead
     assert_allclose(0.99 * expected * eaten, 1, rtol=1e-5)
+
+
+def test_cake_eating_presses_on_the_edge_of_its_box():
+    model = Model(
+        states={k: State(0.001, 10)},
+        controls={c: Control(lower=0, upper=k, guess=k / 10)},
+        reward=sympy.log(c),
+        transition={k: k - c},
+        discount=0.95,
+    )
+    solution, cake = asvfi.solve(model, sectors=1), draw(1, 10)
+    assert_allclose(solution.policy(k=cake)["c"], 0.05 * cake, rtol=1e-4)
+    assert "presses on the edge of its box" in solution.errors["advice"].item()
+
+
+def test_portfolio_choice_with_multiplicative_shocks():
+    """With log utility the risky share solves a static problem, and consumption is proportional to wealth."""
+    share = sympy.Symbol("share")
+    model = Model(
+        states={k: State(0.05, 20)},
+        controls={c: Control(lower=0, upper=k, guess=k / 20), share: Control(lower=0, upper=1, guess=0.5)},
+        shocks=[e],
+        reward=sympy.log(c),
+        transition={k: (k - c) * (1.04 + share * (sympy.exp(0.04 + 0.15 * e) - 1.04))},
+        discount=0.95,
+    )
+    wealth = draw(0.5, 2)
+    policy = asvfi.solve(model, sectors=1).policy(k=wealth)
+    excess = np.exp(0.04 + 0.15 * NODES) - 1.04
+    best = brentq(lambda share: WEIGHTS @ (excess / (1.04 + share * excess)), 0, 1)
+    assert_allclose(policy["share"], best, rtol=1e-3)
+    assert_allclose(policy["c"], 0.05 * wealth, rtol=1e-3)
+
+
+def test_income_fluctuation_with_a_borrowing_limit():
+    """Against the endogenous grid method. The limit binds at low cash on hand."""
+    model = Model(
+        states={k: State(0.5, 6)},
+        controls={c: Control(lower=0, upper=k, guess=0.3 + k / 5)},
+        shocks=[e],
+        reward=asvfi.box_cox(c, -1),
+        transition={k: 1.02 * (k - c) + sympy.exp(0.15 * e)},
+        discount=0.95,
+    )
+    solution = asvfi.solve(model, sectors=1, solver={"terms": 64})
+
+    saved = np.linspace(0, 3.5, 1000) ** 2
+    cash = eaten = np.array([0, 100.0])
+    for _ in range(500):
+        ahead = np.interp(1.02 * saved[:, None] + np.exp(0.15 * NODES), cash, eaten)
+        today = (0.95 * 1.02 * ahead**-2 @ WEIGHTS) ** -0.5
+        cash, eaten = np.r_[0, saved + today], np.r_[0, today]
+    points = np.linspace(0.5, 6, 200)[:, None]
+    found, truth = solution.policy(k=points)["c"].values, np.interp(points, cash, eaten)
+    assert_allclose(found[points < 0.9], points[points < 0.9], rtol=1e-10)
+    assert np.abs(found / truth - 1).mean() < 1e-3
+    assert_allclose(found, truth, rtol=5e-3)
 
 
 def test_firms_under_a_shared_aggregate_shock():
