@@ -17,6 +17,7 @@ from asvfi.dynamic.lagrangian import expand, times, total
 from asvfi.dynamic.newton import Newton, Response
 from asvfi.dynamic.shocks import Quadrature, nodes_needed
 from asvfi.models.equations import Array, Equations, States, stack
+from asvfi.surrogates.spectral.regression import row_size
 from asvfi.surrogates.spectral.surrogate import Surrogate
 
 TOLERANCE = 1e-5
@@ -115,7 +116,7 @@ class Bellman:
         basis, model = surrogate.basis, self.model
         rows = len(basis.lifting) + 2 * basis.leading * len(model.states) + 8
         numbers = len(self.rule.outer) * (rows * len(self.rule.inner) * model.sectors + len(basis) * 2)
-        numbers += fitting * len(basis.lifting) * len(basis) // 4
+        numbers += fitting * row_size(basis, len(model.states) * model.sectors) // 2
         parts = max(1, -(-count // max(1, _CACHED_NUMBERS // numbers)))
         return (slice(count * part // parts, count * (part + 1) // parts) for part in range(parts) if count)
 

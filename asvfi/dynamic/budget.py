@@ -68,9 +68,9 @@ class Budget:
             terms = max(min(40 * 4 ** min(inputs + shared - 1, 3), 800), 4 * inputs)
             members, features = 2 * inputs, inputs
         elif method == "linear":
-            terms = min(terms, 300)
+            terms = min(terms, 32 * (settings.dimension or 1) ** 2 * 4**shared)
         elif not features:  # one function of a block's states, or a sum of such
-            members = terms = min(terms, 32 * roughness * 4 ** (own + shared + traits - 1))
+            members = terms = min(terms, 32 * (1 + 1.5 * kinked * level) * 4 ** (own + shared + traits - 1))
         elif shape.sectors == 2:
             terms /= 2
         terms *= ((0.5, 0.7, 1) if method == "full" else (0.3, 0.5, 1) if own == 1 else (0.15, 0.4, 1))[level]

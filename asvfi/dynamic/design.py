@@ -50,6 +50,21 @@ class Box:
         return States(np.clip(states.own, *own[:, :, None]), np.clip(states.shared, *shared))
 
 
+def _walls(model: Equations, box: Box, place: int) -> list[bool]:
+    """Whether a bound on a control is what keeps a state above, and below, the ends of its range: a borrowing limit."""
+    states, axis = corner_states(model, box, np.random.default_rng(0)), (box.own + box.shared)[place]
+    shocks, reached = dict.fromkeys(model.shocks + model.common_shocks, np.ones((1, 1))), []
+    with np.errstate(all="ignore"):
+        for limits in model.bounds(model.named(states)):
+            for control, limit in enumerate(limits):
+                controls = model.guess(states)
+                controls[:, control] = limit
+                if np.isfinite(limit).all():
+                    reached.append(model.advance(states, controls, shocks).columns()[place])
+    room = 1e-9 * (axis.high - axis.low)
+    return [any(np.all(np.abs(values - end) < room) for values in reached) for end in (axis.low, axis.high)]
+
+
 def training_box(model: Equations, reached: States | None = None) -> Box:
     """The declared box, padded, and widened within reason to hold the states `reached`."""
     declared, axes = Box.declared(model), []
@@ -62,7 +77,10 @@ def training_box(model: Equations, reached: States | None = None) -> Box:
             values, far = reached.columns()[place], 1.5 if axis.warp > LONG_WARP else 3.0
             low = np.clip(np.nanmin(values), axis.at(-far), low)
             high = np.clip(np.nanmax(values), high, axis.at(far))
-        axes.append(Axis.over(float(low), float(high), bool(axis.warp)))
+        at_low, at_high = _walls(model, declared, place)
+        low, high = axis.low if at_low else float(low), axis.high if at_high else float(high)
+        # V bends most next to a wall, so the axis is stretched there.
+        axes.append(Axis(low, high, 20.0) if at_low and not axis.warp else Axis.over(low, high, bool(axis.warp)))
     return Box(axes[: len(model.states)], axes[len(model.states) :])
 
 

@@ -14,25 +14,28 @@ from asvfi.dynamic.uncertainty import value_spread
 from asvfi.errors import InputError
 from asvfi.models.equations import Array, Equations, States
 from asvfi.surrogates.spectral.regression import point_weights, widths
-from asvfi.surrogates.spectral.surrogate import Surrogate
+from asvfi.surrogates.spectral.surrogate import Basis, Surrogate
 
 
 def cold_start(bellman: Bellman, box: Box, rng: np.random.Generator) -> Surrogate:
     """The first guess, flattened until its policy stays near the box.
 
     Where states fade fast, as capital that wears out in a period does, the guess is up to 1 / (1 - beta) too steep.
+    A guess that is of no use at all gives way to a bowl that draws the states to the middle.
     """
     model = bellman.model
     guess, states = first_guess(model, box, rng), draw_states(model, bellman.box, 12, rng)
-    trials = []
-    for scale in 3.0 ** -np.arange(6):
-        surrogate = Surrogate(guess.basis, guess.coefficients * np.where(guess.basis.terms.any(axis=1), scale, 1.0))
+
+    def astray(surrogate: Surrogate) -> float:
         with np.errstate(all="ignore"):
-            astray = box.outside(model.advance(states, bellman.choose(surrogate, states).controls)).mean()
-        if astray < 0.1:
-            return surrogate
-        trials.append((astray, -scale, surrogate))
-    return min(trials, key=lambda trial: trial[:2])[2]
+            return float(box.outside(model.advance(states, bellman.choose(surrogate, states).controls)).mean())
+
+    varying = guess.basis.terms.any(axis=1)
+    flatter = [Surrogate(guess.basis, guess.coefficients * np.where(varying, 3.0**-power, 1)) for power in range(6)]
+    bowl = Basis(guess.basis.features, 2 * np.eye(len(box.own), guess.basis.terms.shape[1], 1, int))
+    bowls = [Surrogate(bowl, np.full(len(bowl), -(10.0**power))) for power in range(-3, 6)]
+    tries = [(0.1, flatter), (0.5, flatter), (0.1, bowls)]
+    return next((start for most, starts in tries for start in starts if astray(start) < most), guess)
 
 
 def warm_start(model: Equations, stored: xr.Dataset) -> Surrogate:

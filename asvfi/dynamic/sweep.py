@@ -62,20 +62,19 @@ class Sweeper:
         cloud = Lifted(basis.lifting, own, rule.inner.weights, len(rule.outer))
         lifted, slopes = cloud.coordinates(), cloud.slopes()
         shared = shared.reshape(len(states), len(rule.outer), -1)
-        moved = np.einsum("ntsd,nfsd->nftd", response.own, rows.weighted)
-        through = inner_products(rows.weighted, response.source)
-        moved += (through @ response.spread.reshape(*response.spread.shape[:2], moved[0, 0].size)).reshape(moved.shape)
-        # With fewer inputs than members it is cheaper to differentiate by input first.
-        by_input = moved[0, 0].size < len(basis.lifting)
+        points, rows_out, count, sectors = response.source.shape
+        inputs, weighted = count * sectors, rows.weighted
+        if rows.few_inputs:  # follow each input, and else each member's slope
+            weighted = np.broadcast_to(np.eye(inputs).reshape(inputs, count, sectors), (points, inputs, count, sectors))
+        moved = np.einsum("ntsd,nfsd->nftd", response.own, weighted)
+        through = inner_products(weighted, response.source)
+        moved += (through @ response.spread.reshape(points, rows_out, inputs)).reshape(moved.shape)
         values, products = np.zeros(1), np.zeros(1)
         for node, share in enumerate(rule.outer.weights[:, None] * model.discount(states) * choice.solved):
             terms = Terms.at(basis, lifted[:, node], shared[:, node])
-            ahead = slopes[:, node] * share[:, None, None, None]
-            directions = (
-                ahead.reshape(*ahead.shape[:2], -1).swapaxes(1, 2) if by_input else inner_products(moved, ahead)
-            )
-            values, products = values + terms.value * share[:, None], products + terms.along(directions)
-        return rows.times(values, moved.reshape(*moved.shape[:2], -1) @ products if by_input else products)
+            values = values + terms.value * share[:, None]
+            products = products + terms.along(inner_products(moved, slopes[:, node]) * share[:, None, None])
+        return (rows.times_gradients if rows.few_inputs else rows.times)(values, products)
 
     def _residuals(self, rows: Rows, coefficients: Array, choice: Choice) -> tuple[Array, Array]:
         """TV - V in value and gradient. A state at which the maximisation failed has none, so it trains nothing."""

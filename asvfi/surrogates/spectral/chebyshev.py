@@ -20,7 +20,7 @@ _FEW_POINTS = 600
 
 @dataclass(frozen=True)
 class Location:
-    """Points on an axis: the coordinate t of the nearest point inside, t' and t'' there, and the way beyond it."""
+    """Points on an axis: their coordinate t clipped to [-1, 1], its two derivatives, and the part clipped off."""
 
     t: Array
     slope: Field
@@ -41,18 +41,23 @@ class Axis:
         return Axis(low, high, high / low - 1 if log else 0.0)
 
     def locate(self, x: Array) -> Location:
-        inside, beyond = x, None
-        if not (x.min() >= self.low and x.max() <= self.high):
-            inside = np.clip(x, self.low, self.high)
-            beyond = x - inside
         width = self.high - self.low
         if not self.warp:
-            return Location((inside - (self.low + width / 2)) * (2 / width), 2 / width, 0.0, beyond)
-        stretch = 2 / np.log1p(self.warp)
-        shifted = (inside - self.low) * (self.warp / width) + 1
-        rate = (self.warp / width) / shifted
-        slope = stretch * rate
-        return Location(np.log(shifted) * stretch - 1, slope, -slope * rate, beyond)
+            t, slope, curvature = (x - (self.low + width / 2)) * (2 / width), 2 / width, 0.0
+        else:
+            stretch, pace = 2 / np.log1p(self.warp), self.warp / width
+            shifted, floor = (x - self.low) * pace + 1, min(1, 1 + self.warp) / 3
+            safe = shifted if shifted.min() >= floor else np.maximum(shifted, floor)
+            rate = pace / safe
+            t, slope = np.log(safe) * stretch - 1, stretch * rate
+            curvature = -slope * rate
+            if safe is not shifted:  # near its pole the logarithm goes on as a parabola
+                way = (shifted - safe) / pace
+                t, slope = t + (slope + curvature / 2 * way) * way, slope + curvature * way
+        if t.min() >= -1 - 1e-12 and t.max() <= 1 + 1e-12:
+            return Location(t, slope, curvature, None)
+        inside = np.clip(t, -1, 1)
+        return Location(inside, slope, curvature, t - inside)
 
     def widened(self, factor: float) -> "Axis":
         """The same map over a longer range, whose ends are this one's -factor and factor."""
@@ -163,18 +168,16 @@ def to_inputs(where: list[Location], rows: list[Array], curved: bool = True) -> 
     `rows` holds the first derivatives, then the second ones by `pairs`. Unless `curved`, a function goes on linearly
     in t beyond the end of an axis.
     """
-    count = len(where)
+    count, first = len(where), list(rows[: len(where)])
     hessian: list[list[Any]] = [[None] * count for _ in where]
     for (a, b), entry in zip(pairs(count), rows[count:], strict=True):
         if a == b and not curved and where[a].beyond is not None:
             entry = entry * (where[a].beyond == 0)
+        for one, other in {(a, b), (b, a)}:
+            if where[other].beyond is not None:
+                first[one] = first[one] + entry * where[other].beyond
         hessian[a][b] = hessian[b][a] = entry * (where[a].slope * where[b].slope)
-    gradient = []
-    for a, entry in enumerate(rows[:count]):
+    for a, entry in enumerate(first):
         if not isinstance(where[a].curvature, float):
             hessian[a][a] += entry * where[a].curvature
-        gradient.append(entry * where[a].slope)
-        for b in range(count):
-            if where[b].beyond is not None:
-                gradient[a] += hessian[a][b] * where[b].beyond
-    return gradient, hessian
+    return [entry * at.slope for entry, at in zip(first, where, strict=True)], hessian

@@ -3,7 +3,7 @@
     y_f = mean_j  loading_f(j) T_f(x_j).
 
 A loading is 1 where blocks are alike, and a polynomial in their traits where they differ. The first coordinate is 1.
-Outside its box a member goes on by its second-order Taylor expansion or, unless `curved`, linearly in t. The first is
+Outside its box a member goes on by its second-order Taylor expansion in t or, unless `curved`, linearly. The first is
 more accurate. The second cannot blow up a small error at the edge, where the curvature of degree k grows as k^4.
 """
 
@@ -142,8 +142,8 @@ class Lifted:
         steps: dict[int, Array] = {}
         for axis, location in enumerate(self.where):
             if location.beyond is not None:
-                steps[axis] = step = location.slope * location.beyond
-                fields.append(step + location.curvature / 2 * location.beyond**2)
+                steps[axis] = step = location.beyond
+                fields.append(step)
                 fields += [
                     step * other * (self.lifting.curved / 2 if before == axis else 1) for before, other in steps.items()
                 ]
@@ -175,9 +175,9 @@ class Lifted:
 
         slopes = np.empty((*self.shape[:2], size, len(self.where), self.shape[3]))
         for axis, at in enumerate(self.where):
-            slope = derivatives[axis] @ mean(at.slope if at.beyond is None else at.slope + at.curvature * at.beyond)
+            slope = derivatives[axis] @ mean(at.slope)
             for other, along in enumerate(self.where):
                 if along.beyond is not None and (self.lifting.curved or other != axis):
-                    slope += derivatives[axis] @ (derivatives[other] @ mean(at.slope * along.slope * along.beyond))
+                    slope += derivatives[axis] @ (derivatives[other] @ mean(at.slope * along.beyond))
             slopes[:, :, :, axis] = slope.reshape(size, *self.shape[:2], -1).transpose(1, 2, 0, 3)
         return slopes

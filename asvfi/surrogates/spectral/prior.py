@@ -16,7 +16,7 @@ from asvfi.surrogates.spectral.chebyshev import Array
 POWER = 0.8
 """Costs grow as degree**POWER: a little slower than for an analytic function, which leaves room for kinks."""
 LARGEST_RATE = 9.0
-HIGHEST_DEGREE = 48
+HIGHEST_DEGREE = 96
 SMALLEST_NOISE = 1e-7
 _ROUNDING = 1e-13
 

@@ -36,6 +36,11 @@ def inner_products(left: Array, right: Array) -> Array:
     return left.reshape(*left.shape[:2], size) @ right.reshape(*right.shape[:2], size).swapaxes(1, 2)
 
 
+def by_input(slopes: Array) -> Array:
+    """(points, members, axes, blocks) as (points, inputs, members)."""
+    return slopes.reshape(*slopes.shape[:2], -1).swapaxes(1, 2)
+
+
 @dataclass(frozen=True)
 class Terms:
     """The terms of a basis at some points.
@@ -52,12 +57,12 @@ class Terms:
     @staticmethod
     def at(basis: Basis, lifted: Array, shared: Array) -> "Terms":
         where, table = basis.link_table(lifted, shared)
-        slopes = [derivative @ table * at.slope for derivative, at in zip(basis.link.derivatives, where, strict=True)]
+        slopes = [derivative @ table for derivative in basis.link.derivatives]
         table = table + sum(slope * at.beyond for slope, at in zip(slopes, where, strict=True) if at.beyond is not None)
         direct, member = np.ascontiguousarray(table[basis.factor].T), lifted[:, basis.member]
         through = np.empty((len(lifted), basis.dimension, len(basis)))
         for axis in range(basis.dimension):
-            np.multiply(slopes[axis][basis.factor].T, member, out=through[:, axis])
+            np.multiply((slopes[axis] * where[axis].slope)[basis.factor].T, member, out=through[:, axis])
         return Terms(basis, direct * member, direct, through)
 
     def along(self, directions: Array) -> Array:
@@ -69,8 +74,13 @@ class Terms:
         return result
 
 
+def row_size(basis: Basis, inputs: int) -> int:
+    """About how many numbers the rows of one point take."""
+    return len(basis.lifting) * inputs + min(len(basis.lifting), 2 * inputs) * len(basis) // 2
+
+
 def row_batches(basis: Basis, own: Array) -> Iterator[slice]:
-    return batches(len(own), len(basis.lifting) * (own.shape[1] * own.shape[2] + len(basis) // 2))
+    return batches(len(own), row_size(basis, own.shape[1] * own.shape[2]))
 
 
 class Rows:
@@ -80,9 +90,13 @@ class Rows:
         cloud = basis.lifting.at(own)
         self.basis, self.weights = basis, weights
         self.terms = Terms.at(basis, cloud.coordinates()[:, 0], shared)
-        slopes, self._scale = cloud.slopes()[:, 0], gradient_weights(basis.lifting.axes, weights, own.shape[2]) ** 2
-        self.weighted = slopes * self._scale
-        self._inner = inner_products(self.weighted, slopes)
+        self._scale = gradient_weights(basis.lifting.axes, weights, own.shape[2]) ** 2
+        self.weighted = cloud.slopes()[:, 0] * self._scale
+
+    @property
+    def few_inputs(self) -> bool:
+        """Whether a point has so few inputs that its gradient rows are best formed after all."""
+        return bool(self.weighted[0, 0].size <= self.basis.dimension + 8)
 
     def times(self, values: Array, products: Array) -> Array:
         """The rows' inner products (terms, columns) with some functions.
@@ -91,9 +105,7 @@ class Rows:
         `weighted` (points, members, columns).
         """
         basis, terms = self.basis, self.terms
-        left = np.concatenate([terms.through, (terms.value * self.weights[:, None] ** 2)[:, None]], axis=1)
-        right = np.concatenate([basis.directions @ products, values[:, None]], axis=1)
-        result = left.reshape(-1, len(basis)).T @ right.reshape(-1, values.shape[1])
+        result = self._stacked(terms.through, values, basis.directions @ products)
         ends = np.searchsorted(basis.member, np.arange(len(basis.lifting) + 1))
         for member in range(1, len(basis.lifting)):
             if ends[member] < ends[member + 1]:
@@ -101,8 +113,20 @@ class Rows:
                 result[span] += terms.direct[:, span].T @ products[:, member]
         return result
 
+    def times_gradients(self, values: Array, gradients: Array) -> Array:
+        """As `times`, for functions given by their gradients (points, inputs, columns)."""
+        return self._stacked(self.terms.along(by_input(self.weighted)), values, gradients)
+
+    def _stacked(self, left: Array, values: Array, right: Array) -> Array:
+        left = np.concatenate([left, (self.terms.value * self.weights[:, None] ** 2)[:, None]], axis=1)
+        right = np.concatenate([right, values[:, None]], axis=1)
+        return left.reshape(-1, len(self.basis)).T @ right.reshape(-1, values.shape[1])
+
     def gram(self) -> Array:
-        return self.times(self.terms.value, self.terms.along(self._inner))
+        terms, slopes = self.terms, self.weighted / self._scale
+        if self.few_inputs:
+            return self.times_gradients(terms.value, terms.along(by_input(slopes)))
+        return self.times(terms.value, terms.along(inner_products(self.weighted, slopes)))
 
     def moments(self, values: Array, gradients: Array) -> tuple[Array, Array]:
         """The right-hand side (terms,) for values (points,) and gradients, and each point's weighted square."""
@@ -136,7 +160,7 @@ class Rows:
         covariance = whitened @ whitened.swapaxes(1, 2)
         precision = np.zeros_like(covariance)
         precision[:, 0, 0] = self.weights**2
-        precision[:, 1:, 1:] = self._inner
+        precision[:, 1:, 1:] = inner_products(self.weighted, self.weighted / self._scale)
         pull = np.concatenate(
             [
                 (self.weights**2 * value_errors / blocks)[:, None, None],

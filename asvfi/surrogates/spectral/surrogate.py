@@ -121,7 +121,7 @@ class Surrogate:
         if (second and dimension) or outside:
             slopes, hessian = to_inputs(where, list(rows[1:]), curved=False)
             for axis in outside:  # the mean of the slopes at the edge and at the point, times the distance
-                factor = factor + (slopes[axis] + rows[1 + axis] * where[axis].slope) / 2 * where[axis].beyond
+                factor = factor + (slopes[axis] / where[axis].slope + rows[1 + axis]) / 2 * where[axis].beyond
             curvature = np.einsum("abfn,fn->nab", np.array(hessian)[: basis.leading, :dimension], weights)
             curvature[:, :, : basis.leading] /= 2
             partners = curvature @ basis.directions
