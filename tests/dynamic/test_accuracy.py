@@ -1,0 +1,110 @@
+"""The errors that a solve reports, against Euler equations written out by hand."""
+
+import runpy
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import asvfi
+from asvfi.dynamic.accuracy import measure
+from asvfi.dynamic.design import draw_states
+from asvfi.dynamic.simulation import random_shocks
+
+IRBC = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "irbc_errors.py"))
+
+
+def growth_euler(solution, capital, sigma):
+    """At the default calibration, with 5 Gauss-Hermite nodes for each of two sectors."""
+    scale = 0.04 / (0.36 * 0.96)
+
+    def at(capital):
+        policy = solution.policy(capital=capital)
+        price, growth = (policy["consumption"].values / scale) ** -2, policy["investment"].values / capital - 0.06
+        product = 0.36 * scale * capital**-0.64 * policy["labor"].values ** 0.64
+        return (
+            policy["next_capital"].values,
+            price * (1 + 0.5 * growth),
+            price * (1 + product + 0.5 * growth + 0.25 * growth**2),
+        )
+
+    ahead, cost, _ = at(capital)
+    nodes, weights = np.polynomial.hermite_e.hermegauss(5)
+    pairs = [
+        (v * w / weights.sum() ** 2, [a, b])
+        for a, v in zip(nodes, weights, strict=True)
+        for b, w in zip(nodes, weights, strict=True)
+    ]
+    return np.abs(0.96 * sum(weight * at(ahead + sigma * np.array(shock))[2] for weight, shock in pairs) / cost - 1)
+
+
+@pytest.mark.filterwarnings("ignore:capital leaves")
+@pytest.mark.parametrize("sigma", [0.01, 0.03])
+def test_euler_errors_with_shocks_are_small(sigma):
+    solution = asvfi.solve(sectors=2, parameters={"sigma": sigma})
+    assert growth_euler(solution, np.random.default_rng(0).uniform(0.2, 3, (200, 2)), sigma).mean() <= 1e-5
+    assert solution.errors["euler_mean"] <= 1e-5
+    assert asvfi.solve(sectors=10, parameters={"sigma": sigma}).errors["euler_mean"] <= 1e-5
+
+
+def test_the_measure_sees_a_wrong_value_function_as_the_euler_equation_does():
+    solution = asvfi.solve(sectors=2)
+    solution.surrogate = wrong = replace(solution.surrogate, coefficients=1.01 * solution.surrogate.coefficients)
+    states = draw_states(solution.model, solution.bellman.box, 40, np.random.default_rng(0))
+    shocks = random_shocks(solution.model, 40, np.random.default_rng(1))
+    found = measure(solution.bellman, wrong, states, solution.choose(states), shocks, pairs=2).euler
+    by_hand = growth_euler(solution, states.own[:, 0], 0.01)
+    assert by_hand.mean() > 1e-4
+    np.testing.assert_allclose(found, by_hand, rtol=0.02, atol=1e-6)
+
+
+def test_irbc_by_the_published_measure():
+    mean, worst = IRBC["published_measure"](asvfi.solve("irbc", sectors=2), irreversible=False, states=500)
+    assert mean <= -4.3
+    assert worst <= -3.3
+
+
+def test_irreversible_irbc_by_the_published_measure():
+    solution = asvfi.solve("irbc", sectors=10, parameters={"irreversible": True}, solver={"terms": 400})
+    mean, worst = IRBC["published_measure"](solution, irreversible=True, states=100)
+    assert mean <= -3.2
+    assert worst <= -2.3
+    assert solution.errors["binding_share"] > 0.05
+
+
+def test_the_ergodic_design_halves_the_error_on_paths():
+    found = {}
+    for design in ("box", "ergodic"):
+        solution = asvfi.solve(sectors=10, solver={"design": design, "states": 150, "terms": 150})
+        states = solution.states(
+            capital=solution.simulate(periods=120, paths=4)["capital"].values[:, 60::5].reshape(-1, 10)
+        )
+        shocks = random_shocks(solution.model, len(states), np.random.default_rng(1))
+        found[design] = measure(
+            solution.bellman, solution.surrogate, states, solution.choose(states), shocks, 2
+        ).euler.mean()
+    assert found["ergodic"] <= found["box"] / 2
+
+
+@pytest.mark.parametrize("rule", ["variance", "residual"])
+def test_active_learning_keeps_the_number_of_states_and_the_accuracy(rule):
+    errors = asvfi.solve(sectors=5, solver={"active_learning": rule, "states": 200, "terms": 150}).errors
+    assert errors["state_count"] == 200
+    assert errors["euler_mean"] <= 1e-5
+
+
+@pytest.mark.parametrize("parameters", [{"gamma": 5}, {"beta": 0.99}, {"zeta": 0}, {"eta": 0}], ids=str)
+def test_hard_calibrations(parameters):
+    assert asvfi.solve(sectors=10, parameters=parameters).errors["euler_mean"] <= 1e-4
+
+
+def test_a_capped_iteration_is_no_solution_and_keeps_its_errors():
+    with pytest.raises(asvfi.NotSolvedError, match="max_sweeps") as refusal:
+        asvfi.solve(sectors=2, solver={"max_sweeps": 2})
+    assert refusal.value.errors["status"] == "not converged"
+    assert refusal.value.errors["euler_mean"] > 1e-5
+
+
+def test_the_dimension_can_be_set():
+    assert asvfi.solve(sectors=10, solver={"dimension": 2}).errors["dimension"] == 2

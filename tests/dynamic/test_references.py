@@ -1,0 +1,108 @@
+"""Default solves against true solutions, which come from Newton's method on whole perfect-foresight paths."""
+
+import json
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import asvfi
+from asvfi.dynamic.approximation import first_guess
+from asvfi.dynamic.bellman import Bellman
+from asvfi.dynamic.design import Box
+from asvfi.dynamic.settings import Case
+from asvfi.models.equations import Equations, States
+from asvfi.stages.model import declare
+from asvfi.surrogates.spectral.chebyshev import Axis
+
+REFERENCE = Path(__file__).parent / "reference"
+SMOOTH, FLOOR = (1e-4, 1e-3, 5e-4, 1e-3), (5e-4, 3e-3, 1e-3, 3e-3)
+LIMITS = {"paper_1": SMOOTH, "paper_2": SMOOTH, "paper_10": SMOOTH, "teaching_10": SMOOTH, "irreversible_10": FLOOR}
+
+
+def reference(name):
+    case = json.loads((REFERENCE / f"growth_{name}.json").read_text())
+    true = {key: np.array([point[key] for point in case["points"]]) for key in case["points"][0]}
+    return {"sectors": case["sectors"], "parameters": case["parameters"]}, true
+
+
+@cache
+def solved(name):
+    return asvfi.solve(**reference(name)[0])
+
+
+def capital_error(solution, true):
+    return np.abs(solution.policy(capital=true["capital"])["next_capital"].values / true["next_capital"] - 1)
+
+
+@pytest.mark.parametrize("name", LIMITS)
+def test_policy_and_value_are_the_true_ones(name):
+    solution, true, (mean, worst, consumption, value) = solved(name), reference(name)[1], LIMITS[name]
+    error = capital_error(solution, true)
+    assert error.mean() <= mean
+    assert error.max() <= worst
+    np.testing.assert_allclose(
+        solution.policy(capital=true["capital"])["consumption"], true["consumption"], consumption
+    )
+    assert np.abs(solution.value(capital=true["capital"]) - true["value"]).max() / solution.model.sectors <= value
+
+
+def test_bands_cover_the_true_values_and_are_not_loose():
+    errors, bands = [], []
+    for name in LIMITS:
+        solution, true = solved(name), reference(name)[1]
+        errors += [np.abs(solution.value(capital=true["capital"]) - true["value"]) / solution.model.sectors]
+        bands += [1.96 * solution.value_std(capital=true["capital"]) / solution.model.sectors]
+    errors, bands = np.concatenate(errors), np.concatenate(bands)
+    assert np.mean(errors <= bands) >= 0.9
+    assert np.median(bands) <= 10 * np.sqrt(np.mean(errors**2))
+
+
+def test_policy_bands_cover_the_true_policy():
+    solution, true = solved("irreversible_10"), reference("irreversible_10")[1]
+    spread = solution.policy_std(capital=true["capital"])["next_capital"].values
+    assert np.mean(capital_error(solution, true) * true["next_capital"] <= 1.96 * spread + 1e-9) >= 0.8
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize("name", ["paper_2", "paper_10"])
+def test_other_seeds_are_as_good(name, seed):
+    case, true = reference(name)
+    error = capital_error(asvfi.solve(**case, seed=seed), true)
+    assert error.mean() <= 1e-5
+    assert error.max() <= 1e-4
+
+
+def test_the_full_gp_solves_two_sectors():
+    case, true = reference("paper_2")
+    assert capital_error(asvfi.solve(**case, method="full"), true).max() <= 1e-3
+
+
+def test_one_linear_direction_converges_and_is_refused_as_inaccurate():
+    with pytest.raises(asvfi.NotSolvedError, match="inaccurate") as refusal:
+        asvfi.solve(**reference("paper_10")[0], method="linear")
+    errors = refusal.value.errors
+    assert errors["change"] < 1e-4
+    assert errors["euler_mean"] > 1e-3
+    assert errors["dimension"] == 1
+
+
+def test_a_loose_tolerance_still_bounds_the_distance_to_the_fixed_point():
+    loose, tight = (
+        asvfi.solve(sectors=1, parameters={"beta": 0.99}, solver={"tolerance": t, "rounds": 1}) for t in (1e-2, 1e-9)
+    )
+    capital = np.linspace(0.2, 3, 30)
+    scale = 2.8 * tight.marginal_value(capital=capital)["capital"].values[:, 0]
+    assert np.all(np.abs(loose.value(capital=capital) - tight.value(capital=capital)) <= 1e-2 * scale)
+
+
+def test_one_bellman_step_matches_ipopt():
+    stored = json.loads((REFERENCE / "first_step_ipopt.json").read_text())
+    for point in stored["points"]:
+        capital = np.array(point["capital"])
+        model = Equations(declare(Case(sectors=len(capital), parameters=stored["parameters"])))
+        guess = first_guess(model, Box([Axis.over(0.1, 5.0, True)], []), np.random.default_rng(0), degree=24)
+        choice = Bellman(model).choose(guess, States(capital[None, None], np.zeros((1, 0))))
+        assert choice.value[0] == pytest.approx(point["value"], abs=1e-6)
+        np.testing.assert_allclose(choice.controls[0], [point[name] for name in model.controls], atol=1e-4)
