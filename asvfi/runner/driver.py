@@ -24,6 +24,18 @@ _PLAN_VARIABLE = "ASVFI_PLAN"
 _BOOKENDS = "asvfi.stages.bookends"
 
 
+def _report_where_started(workflow: Any) -> None:
+    """Snakemake would write `--report` inside the run's folder, and by default on top of the run's own report.html."""
+    create, started_in = workflow.create_report, Path.cwd()
+
+    def create_report(report_settings: Any, **others: Any) -> None:
+        if getattr(report_settings, "path", None):  # Not every report plugin writes a file.
+            report_settings.path = started_in / report_settings.path
+        create(report_settings=report_settings, **others)
+
+    workflow.create_report = create_report
+
+
 class Driver:
     requested: ClassVar[tuple[Path, Pool] | None] = None
     """Set by `asvfi run`: its config file, and a pool that has been warming up while Snakemake was imported."""
@@ -56,6 +68,7 @@ class Driver:
     def _begin(cls, workflow: Any) -> "Driver":
         if workflow.overwrite_workdir:
             raise InputError("--directory is not supported: choose the folder with `results` and `name` in the config")
+        _report_where_started(workflow)
         files, pool = ([cls.requested[0]], cls.requested[1]) if cls.requested else ([], Pool(Path.cwd()))
         config = load([*files, *workflow.config_settings.configfiles], workflow.config_settings.config)
         plan = Plan.model_validate(pool.call(f"{_BOOKENDS}:prepare", config.model_dump(mode="json")))

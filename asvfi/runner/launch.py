@@ -8,6 +8,8 @@ from asvfi.errors import InputError
 from asvfi.files import shipped
 from asvfi.runner.workers import Pool
 
+_CHATTER = ("Select jobs", "Execute ", "Assuming unrestricted", "Using shell")
+
 
 def run_workflow(config_file: Path, cores: str, slurm: bool, options: Sequence[str]) -> int:
     if slurm and not shutil.which("sbatch"):
@@ -48,9 +50,7 @@ def _snakemake(options: Sequence[str]) -> bool:
         parse_config(arguments.config)
     except ValueError:
         raise InputError("--config takes entries such as sectors=10 or 'solver={max_sweeps: 400}'") from None
-    if isinstance(arguments.report, Path):  # Or it would land in the run's folder, on top of the run's own report.
-        arguments.report = arguments.report.absolute()
     if arguments.quiet is None and not (arguments.dryrun or arguments.verbose):
         arguments.quiet = {Quietness.HOST, Quietness.RULES, Quietness.PROGRESS}  # The driver shows each job instead.
-        logger.addFilter(lambda record: not str(record.msg).startswith(("Select jobs", "Execute ")))
+        logger.addFilter(lambda record: not str(record.msg).startswith(_CHATTER))
     return bool(args_to_api(arguments, parser))

@@ -171,6 +171,10 @@ def test_plain_snakemake_gives_the_same_files_and_status(first, project):
     assert project.redone(seed=0) == EVERYTHING
     assert (project.results / "report.html").exists()
     np.testing.assert_array_equal(next_capital(project), next_capital(first))
+    page = (project.results / "report.html").read_bytes()
+    project.run("--report", seed=0)
+    assert (project.folder / "report.html").exists()
+    assert (project.results / "report.html").read_bytes() == page
     assert "no acceptable result" in project.run(status=1, accuracy={"limit": 1e-14})
 
 
