@@ -105,4 +105,7 @@ def _suggestion(location: tuple[int | str, ...]) -> str:
     if unknown in elsewhere:
         return f"Did you mean {elsewhere[unknown]}?"
     (nearest,) = get_close_matches(unknown.lower(), valid, n=1, cutoff=0)
-    return f"The nearest valid key is {nearest}; the others here are {', '.join(sorted(set(valid) - {nearest}))}."
+    others = ", ".join(sorted(set(valid) - {nearest}))
+    is_stray = not parents and not get_close_matches(unknown.lower(), valid, cutoff=0.7)
+    hint = "A model's parameter goes under `parameters`. " if is_stray else ""
+    return f"{hint}The nearest valid key is {nearest}; the others here are {others}."

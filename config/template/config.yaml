@@ -20,8 +20,7 @@ parameters: # The model's own. Each is one number, or a list with one a sector.
 # accuracy:
 #   limit: 1e-4 # A case with a larger mean Euler error is not published as a solution.
 
-# simulation: # Also write simulation.nc: paths, impulse responses and ergodic moments.
-#   periods: 200
+# simulation: {periods: 200} # Also write simulation.nc: paths, impulse responses and ergodic moments.
 
 # cluster: # For asvfi run config.yaml --slurm
 #   ranks: 8

@@ -41,6 +41,7 @@ def test_numbers_are_read_as_typed(encoding, newline):
     ("text", "message"),
     [
         ("sector: 3", "sector: unknown key. The nearest valid key is sectors"),
+        ("beta: 0.9", "beta: unknown key. A model's parameter goes under `parameters`"),
         ("solver: {tolerence: 0.1}", "solver.tolerence: unknown key. The nearest valid key is tolerance"),
         ("max_sweeps: 3", "Did you mean solver.max_sweeps"),
         ("uncertain: {gamma: {low: 1, hihg: 2}}", "nearest valid key is high"),
