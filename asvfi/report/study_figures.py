@@ -20,8 +20,8 @@ from asvfi.report.canvas import (
     whole_numbers,
 )
 from asvfi.report.sensitivity import sobol_bars
+from asvfi.study.verdict import SURROGATES
 
-SURROGATES = {"asgp": "ASGP", "gp": "GP", "chaos": "polynomial chaos"}
 _METHODS = {"asgp": "ASGP", "gp": "GP", "asgp_values_only": "ASGP, values only", "gp_values_only": "GP, values only"}
 _POINTS, _NAMED_INPUTS = 1000, 12
 _DOTS: dict[str, Any] = {"linestyle": "", "markersize": 2.5, "markeredgewidth": 0}

@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 
 from asvfi.report.canvas import COLOURS, GREY, Key, Plate, Sheet, log10, powers_of_ten, short
-from asvfi.report.study_figures import SURROGATES, plate, warning
+from asvfi.report.study_figures import plate, warning
+from asvfi.study.verdict import SURROGATES
 
 _ARROWS = 60
 _COLOUR_BAR = 0.75

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from asvfi import storage
-from asvfi.stages.context import Context, stages_behind
+from asvfi.stages.context import Context, finished, stages_behind
 from asvfi.stages.plan import Plan, Summary
 
 STAGES = ["sample", "gradients", "subspace", "iterate", "errors", "verdict"]
@@ -58,9 +58,8 @@ def summarise(plan: Plan) -> Summary:
     config = plan.config
     rows, notes, accepted = [], [], True
     for step in (step for step in plan.steps if step.rule == "verdict"):
-        folder, path = step.wildcards["case"], config.folder / step.output
-        verdict = storage.read(path) if storage.is_whole(path) else None
-        if verdict is None or verdict.attrs["key"] != step.key:
+        folder, verdict = step.wildcards["case"], finished(plan, step)
+        if verdict is None:
             rows.append([folder, "not finished"])
             accepted = False
             continue

@@ -17,7 +17,7 @@ from asvfi.config.schema import Config
 from asvfi.errors import InputError
 from asvfi.files import array_digest, digest
 from asvfi.parallel import World
-from asvfi.stages.plan import Job, Plan
+from asvfi.stages.plan import Job, Plan, Step
 
 
 @dataclass
@@ -85,6 +85,13 @@ class Context:
 def stages_behind(dataset: xr.Dataset) -> dict[str, dict[str, Any]]:
     """The stage, seconds, ranks, nodes and bytes exchanged of each job that led to a dataset, by the job's output."""
     return dict(json.loads(dataset.attrs["stages"]))
+
+
+def finished(plan: Plan, step: Step) -> xr.Dataset | None:
+    """The step's output, or None if it is absent, damaged or from other settings."""
+    path = plan.config.folder / step.output
+    dataset = storage.read(path) if storage.is_whole(path) else None
+    return dataset if dataset is not None and dataset.attrs["key"] == step.key else None
 
 
 @cache

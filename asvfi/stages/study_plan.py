@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from asvfi import storage, surrogates
+from asvfi import surrogates
 from asvfi.config.schema import Config
 from asvfi.config.study import BUDGETS, StudyConfig
 from asvfi.files import digest, source_digest
+from asvfi.stages.context import finished
 from asvfi.stages.plan import RUN_RESULTS, Outline, Plan, Step, Summary
 from asvfi.study import sources
 from asvfi.surrogates.gradients import runs_per_sample
@@ -65,9 +66,8 @@ def outline(config: Config) -> Outline:
 
 def summarise(plan: Plan) -> Summary:
     columns = ["output", "status", "surrogate", "directions", "nrmsd", "in 95% band", "seconds"]
-    path = plan.config.folder / RESULT
-    result = storage.read(path) if storage.is_whole(path) else None
-    if result is None or result.attrs["key"] != next(step.key for step in plan.steps if step.output == RESULT):
+    result = finished(plan, next(step for step in plan.steps if step.output == RESULT))
+    if result is None:
         return Summary(columns=columns, rows=[["all", "not finished"]], accepted=False)
     rows, notes = [], []
     for output in result["output"].to_numpy():

@@ -12,7 +12,7 @@ from asvfi.config.study import BUDGETS, StudyConfig
 from asvfi.parallel import World
 from asvfi.study.fitting import GP_SLOPES, fit_one
 from asvfi.study.measures import errors
-from asvfi.study.sampling import inputs_of, samples_of
+from asvfi.study.sampling import held_out_of, inputs_of, samples_of
 from asvfi.study.sources import largest_subset
 from asvfi.surrogates import checks
 
@@ -50,9 +50,7 @@ def compare(study: StudyConfig, seed: int, runs: xr.Dataset, directions: xr.Data
         if (kind == "asgp" and sizes[size] < needed) or (methods[method] == "gp" and train.points.size > GP_SLOPES):
             continue
         surrogate = fit_one(study, kind, inputs, dimension, train if with_gradients else train._replace(gradients=None))
-        points, truth = (
-            (runs["test_x"].to_numpy(), runs["test_y"].to_numpy()[:, output]) if "test_x" in runs else rest[:2]
-        )
+        points, truth = held_out_of(runs, output, rest)[:2]
         measured = errors(truth[:TEST_POINTS], surrogate.predict(points[:TEST_POINTS]))
         results[row] = [measured[name] for name in MEASURES]
     table = np.moveaxis(world.concatenate(results).reshape(*shape, len(MEASURES)), 0, -2)

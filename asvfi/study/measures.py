@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from asvfi.config.study import StudyConfig
 from asvfi.study.fitting import fit_to
-from asvfi.study.sampling import grid_points, inputs_of, samples_of
+from asvfi.study.sampling import grid_points, held_out_of, inputs_of, samples_of
 from asvfi.surrogates import checks, stored, subspace
 from asvfi.surrogates.asgp import GaussianProcess
 from asvfi.surrogates.inputs import Inputs
@@ -23,12 +23,12 @@ FOLDS = 5
 def errors(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
     """Measures of `predicted` (n,) against `truth` (n,). For a constant truth, shares are of its size."""
     miss = predicted - truth
-    rmse, deviation = float(np.sqrt(np.mean(miss**2))), checks.spread(truth)
+    rmse, deviation = checks.rms(miss), checks.spread(truth)
     size = np.abs(truth).max() or 1.0
     return {
         "rmse": rmse,
         "nrmsd": rmse / (np.ptp(truth) if deviation else size),
-        "relative_rmse": float(np.sqrt(np.mean((miss / truth) ** 2))) if truth.all() else np.nan,
+        "relative_rmse": checks.rms(miss / truth) if truth.all() else np.nan,
         "max_error": float(np.abs(miss).max()),
         "unexplained": (rmse / (deviation or size)) ** 2,
     }
@@ -55,9 +55,7 @@ def _output(
 ) -> xr.Dataset:
     samples = samples_of(runs, output)
     surrogates = {kind: stored.unbundle(fits, study.output_names[output], kind) for kind in study.surrogates}
-    points, truth = (
-        samples[:2] if "test_x" not in runs else (runs["test_x"].to_numpy(), runs["test_y"].to_numpy()[:, output])
-    )
+    points, truth = held_out_of(runs, output, samples)[:2]
     parts = []
     for kind, surrogate in surrogates.items():
         if "test_x" in runs:

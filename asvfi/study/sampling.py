@@ -29,6 +29,13 @@ def samples_of(runs: xr.Dataset, output: int) -> Samples:
     return Samples(runs["x"].to_numpy(), runs["y"].to_numpy()[:, output], slopes)
 
 
+def held_out_of(runs: xr.Dataset, output: int, otherwise: Samples) -> Samples:
+    """The test points of one output, or `otherwise` if the study has none."""
+    if "test_x" not in runs:
+        return otherwise
+    return Samples(runs["test_x"].to_numpy(), runs["test_y"].to_numpy()[:, output], None)
+
+
 def design(study: StudyConfig, seed: int) -> xr.Dataset:
     """The points to run: `x`, `test_x` and the axes `grid_axis`. Of a table, `x` and its other columns."""
     table = None if study.table is None else sources.load_table(study)

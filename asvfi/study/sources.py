@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from asvfi.config.study import MOST_NUMBERS, InputDistribution, StudyConfig
-from asvfi.errors import InputError
+from asvfi.errors import InputError, nearest
 from asvfi.files import digest, file_digest
 from asvfi.study.functions import BUILT_IN
 from asvfi.tables import Table, read_table
@@ -149,6 +148,6 @@ def user_function(study: StudyConfig) -> Callable[[np.ndarray], Any]:
     assert file is not None
     names = _imported(file, file_digest(file))
     if not callable(names.get(name)):
-        near = get_close_matches(name, [key for key, value in names.items() if callable(value)], n=1)
-        raise InputError(f"{file} defines no function {name!r}." + (f" Is it {near[0]!r}?" if near else ""))
+        functions = [key for key, value in names.items() if callable(value)]
+        raise InputError(f"{file} defines no function {name!r}; {nearest(name, functions)}")
     return names[name]

@@ -5,7 +5,7 @@ import xarray as xr
 
 from asvfi.config.study import StudyConfig
 
-NAMES = {"asgp": "ASGP", "gp": "GP", "chaos": "polynomial chaos"}
+SURROGATES = {"asgp": "ASGP", "gp": "GP", "chaos": "polynomial chaos"}
 SHOWN_FAILURES = 3
 
 
@@ -29,7 +29,7 @@ def collect(
 
 
 def _judge(study: StudyConfig, result: xr.Dataset) -> tuple[str, str]:
-    name, unexplained = NAMES[result.attrs["judged_surrogate"]], float(result["unexplained"])
+    name, unexplained = SURROGATES[result.attrs["judged_surrogate"]], float(result["unexplained"])
     share = "under 0.001" if unexplained < 1e-5 else f"{100 * unexplained:.3g}"
     accuracy = f"The {name} misses {share}% of the held-out variance (nrmsd {float(result['nrmsd']):.2g})."
     failures, attempted = result.sizes["failure"], result.attrs["attempted_points"]

@@ -87,7 +87,7 @@ class _Adaptive(Chaos):
                 now = None
             else:
                 now = self._values(pool)
-                change = np.inf if before is None else _rms(now - before)
+                change = np.inf if before is None else checks.rms(now - before)
                 error = max(self.validation_error_, fresh_error, change) / (np.ptp(samples.values) or 1.0)
                 history.append((used * cost, error))
                 passes = passes + 1 if error <= self.tolerance else 0
@@ -98,7 +98,7 @@ class _Adaptive(Chaos):
             points = inputs.sample("sobol", drawn + even, self.random_state)[drawn:]
             new = run(points)
             if now is not None and len(new.values):
-                fresh_error = _rms(self._values(inputs.standard(new.points)) - new.values)
+                fresh_error = checks.rms(self._values(inputs.standard(new.points)) - new.values)
             if batch > even:
                 chosen = inputs.physical(self._least_known(pool, standard.points, batch - even))
                 new = _joined(new, run(np.clip(chosen, *inputs.bounds)))
@@ -213,7 +213,3 @@ def _joined(first: Samples, second: Samples) -> Samples:
     if first.gradients is not None and second.gradients is not None:
         slopes = np.concatenate([first.gradients, second.gradients])
     return Samples(np.concatenate([first.points, second.points]), np.append(first.values, second.values), slopes)
-
-
-def _rms(errors: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(errors**2)))

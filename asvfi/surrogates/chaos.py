@@ -27,11 +27,19 @@ SEARCHED_ORDER = 24
 class Chaos(Surrogate):
     """What all four forms share: their options, predictions and statistics."""
 
-    inputs: Sequence[Any]
-    order: int | None
-    n_components: int | float | str
-    solver: str
     validation_error_: float
+
+    def __init__(
+        self,
+        inputs: Sequence[Any],
+        order: int | None = None,
+        n_components: int | float | str = "validation",
+        solver: str = "auto",
+    ) -> None:
+        self.inputs = inputs
+        self.order = order
+        self.n_components = n_components
+        self.solver = solver
 
     def _fit_standard(self, samples: Samples, population: np.ndarray) -> None:
         raise NotImplementedError
@@ -121,18 +129,6 @@ class ProjectedChaos(Chaos):
     After `fit`: `coefficients_` (terms,), `order_`, `n_components_`, `components_` (n_components_, inputs) in
     the inputs' standard coordinates, and `validation_error_`, the root mean square leave-one-out error.
     """
-
-    def __init__(
-        self,
-        inputs: Sequence[Any],
-        order: int | None = None,
-        n_components: int | float | str = "validation",
-        solver: str = "auto",
-    ) -> None:
-        self.inputs = inputs
-        self.order = order
-        self.n_components = n_components
-        self.solver = solver
 
     def _fit_standard(self, samples: Samples, population: np.ndarray) -> None:
         self._adopt(self._expand(samples, population))

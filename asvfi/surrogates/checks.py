@@ -111,6 +111,11 @@ def dimension_rule(rule: Any, inputs: int, names: tuple[str, ...] = ("validation
         )
 
 
+def rms(errors: np.ndarray) -> float:
+    """The root mean square."""
+    return float(np.sqrt(np.mean(errors**2)))
+
+
 def spread(values: np.ndarray) -> float:
     """The standard deviation of `values`, or zero where it is only their rounding error."""
     deviation = float(np.std(values))

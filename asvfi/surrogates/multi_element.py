@@ -31,7 +31,7 @@ class _Split(NamedTuple):
     @property
     def error(self) -> float:
         """The pooled leave-one-out error within the regions."""
-        return float(np.sqrt(np.mean(np.array([expansion.error for expansion in self.expansions])[self.labels] ** 2)))
+        return checks.rms(np.array([expansion.error for expansion in self.expansions])[self.labels])
 
 
 class MultiElementChaos(Chaos):
@@ -50,10 +50,7 @@ class MultiElementChaos(Chaos):
         solver: str = "auto",
         n_regions: int | None = None,
     ) -> None:
-        self.inputs = inputs
-        self.order = order
-        self.n_components = n_components
-        self.solver = solver
+        super().__init__(inputs, order, n_components, solver)
         self.n_regions = n_regions
 
     @property

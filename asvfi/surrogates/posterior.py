@@ -18,7 +18,7 @@ import numpy as np
 from scipy.linalg import blas, cho_solve, cholesky, lapack, solve_triangular
 
 from asvfi.errors import InputError
-from asvfi.surrogates.checks import Samples, spread
+from asvfi.surrogates.checks import Samples, rms, spread
 from asvfi.surrogates.kernel import Observations, covariance
 from asvfi.surrogates.likelihood import ROUGH, USUAL, Hyperparameters, Starts, maximise
 
@@ -61,7 +61,7 @@ class Posterior:
     @property
     def error(self) -> float:
         """The root mean square leave-one-out error."""
-        return float(np.sqrt(np.mean(self.leave_one_out**2)))
+        return rms(self.leave_one_out)
 
     def predict(self, points: np.ndarray, with_deviation: bool) -> tuple[np.ndarray, np.ndarray]:
         """The mean (n,) at `points` (n, dimension), and its standard deviation (n,) or else zeros."""
@@ -93,7 +93,7 @@ class _Solution(NamedTuple):
 
     @property
     def error(self) -> float:
-        return float(np.sqrt(np.mean(self.errors**2)))
+        return rms(self.errors)
 
 
 def condition(samples: Samples, optimism: float = 1.0) -> Posterior:
