@@ -13,17 +13,16 @@ from pathlib import Path
 import click
 import numpy as np
 import psutil
+from commands import RUN
 
 import asvfi
-
-COMMAND = [Path(sys.executable).with_name("asvfi"), "run", "config.yaml", "--cores", "2"]
 
 
 def start(folder, sectors):
     folder.mkdir(exist_ok=True)
     (folder / "config.yaml").write_text(f"sectors: {sectors}\ncluster: {{ranks: 2}}\n")
     with (folder / "terminal.txt").open("a") as terminal:
-        return psutil.Popen(COMMAND, cwd=folder, stdout=terminal, stderr=subprocess.STDOUT)
+        return psutil.Popen(RUN, cwd=folder, stdout=terminal, stderr=subprocess.STDOUT)
 
 
 def answer(folder, sectors):

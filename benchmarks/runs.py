@@ -15,6 +15,7 @@ def _row(model, size, run):
 
 
 def _default_experiment():
+    """The report's time is that between the writing of errors.nc and of report.html."""
     run = workflow_from(DEFAULT.read_text())
     yield _row("`make run`, worst case", f"{', '.join(map(str, run.read('errors.nc').sectors.values))} sectors", run)
     seconds = (run.results / "report.html").stat().st_mtime - (run.results / "errors.nc").stat().st_mtime

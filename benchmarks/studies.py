@@ -1,9 +1,5 @@
-"""Surrogates beside scikit-learn, SMT and pygpc, and how a study's cost grows. One core, one BLAS thread.
+"""Surrogates beside scikit-learn, SMT and pygpc, and whole studies by size: the rows of the group `study_runs`."""
 
-.venv/bin/python benchmarks/studies.py [processes] [chaos] [growth] [bands]
-"""
-
-import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +9,6 @@ import numpy as np
 from measuring import Row, allocated, timed
 from scipy import stats
 from study_peers import Pygpc, gekpls, scikit_learn
-from threadpoolctl import threadpool_limits
 
 import asvfi
 from asvfi.config.study import StudyConfig
@@ -169,43 +164,3 @@ def study_row(samples, inputs):
 
     size = f"{samples} samples, {inputs} inputs"
     return row("study from design to errors, nrmsd", size, ours, lambda result, _: float(result["nrmsd"].max()))
-
-
-def growth():
-    for samples, inputs in dict.fromkeys(size for pair in TENFOLD for size in pair):
-        yield study_row(samples, inputs)
-
-
-def bands():
-    """Print the coverage of the 95% band, and its median half-width over the RMS error, at 1,000 held-out points."""
-    for estimator in (asvfi.ASGP, asvfi.GaussianProcess):
-        for with_gradients in (True, False):
-            found = {}
-            for name, function in BUILT_IN.items():
-                for seed, count in enumerate((60, 100, 200)):
-                    X, y, G, test, truth = draw(function, count, seed)
-                    mean, std = estimator().fit(X, y, G if with_gradients else None).predict(test, return_std=True)
-                    rms = errors(truth, mean)["rmse"]
-                    found[name, count] = np.mean(abs(mean - truth) <= 1.96 * std), 1.96 * np.median(std) / rms
-            coverage, width = np.transpose(list(found.values()))
-            print(
-                f"{estimator.__name__} {'with' if with_gradients else 'without'} gradients: coverage "
-                f"{coverage.mean():.1%} (least {coverage.min():.0%}), half-width {np.median(width):.1f} "
-                f"(most {width.max():.1f}) times the RMS error"
-            )
-    return []
-
-
-PARTS = {part.__name__: part for part in (processes, chaos, growth, bands)}
-
-
-if __name__ == "__main__":
-    with threadpool_limits(1):
-        for name in sys.argv[1:] or PARTS:
-            for r in PARTS[name]():
-                line = f"| {r.job} | {r.size} | {r.seconds:.2g} | {r.peak_bytes / 1e6:.1f} |"
-                line += f" {r.error:.1e} |"
-                if r.peer:
-                    ratio = r.peer_seconds / r.seconds
-                    line += f" {r.peer} | {r.peer_seconds:.2g} | {r.peer_error:.1e} | {ratio:.1f} |"
-                print(line, flush=True)
