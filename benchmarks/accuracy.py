@@ -81,7 +81,8 @@ def references(reference):
         error, band = (np.concatenate([part.ravel() for part in side]) for side in zip(*pairs, strict=True))
         print(
             f"\nBands of {name}: {covered:.1%} covered. Median half-width over RMS error: pooled "
-            f"{np.median(band) / np.sqrt(np.mean(error**2)):.2g}, median case {np.median(widths):.1f}, worst {max(widths):.1f}."
+            f"{np.median(band) / np.sqrt(np.mean(error**2)):.2g}, median case {np.median(widths):.1f}, "
+            f"worst {max(widths):.1f}."
         )
 
 

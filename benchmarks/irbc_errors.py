@@ -1,4 +1,4 @@
-"""The published error measure of the IRBC model, written from its Euler equation and `Solution.policy` alone.
+"""The published error measure of the IRBC model, written from its Euler equation and the solution's choices alone.
 
     python -m benchmarks.irbc_errors [smooth|irreversible] [COUNTRIES ...]
 
@@ -11,6 +11,7 @@ import time
 import warnings
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import asvfi
 
@@ -18,27 +19,29 @@ BETA, ZETA, DELTA, RHO, SIGMA, PHI = 0.99, 0.36, 0.01, 0.95, 0.01, 0.5
 SCALE = (1 - BETA * (1 - DELTA)) / (ZETA * BETA)
 
 
-def _choices(solution, capital, log_productivity):
-    """Next capital, growth of capital and the price of goods."""
-    policy = solution.policy(capital=capital, log_productivity=log_productivity)
-    price = (policy["consumption"].values[:, :1] / SCALE) ** (-1 / 0.25)
-    return policy["next_capital"].values, policy["next_capital"].values / capital - 1, price
+def _choices(solution, capital, log_productivity, start=None):
+    """The choice, next capital, growth of capital and the price of goods. `start` only saves time."""
+    states = solution.states(capital=capital, log_productivity=log_productivity)
+    choice = solution.bellman.choose(solution.surrogate, states, start)
+    consumption, investment = choice.controls.swapaxes(0, 1)
+    price = (consumption[:, :1] / SCALE) ** (-1 / 0.25)
+    return choice, (1 - DELTA) * capital + investment, investment / capital - DELTA, price
 
 
 def euler_errors(solution, capital, log_productivity, irreversible):
     """Errors (states, countries)."""
     countries = capital.shape[1]
-    next_capital, growth, price = _choices(solution, capital, log_productivity)
+    _, next_capital, growth, price = _choices(solution, capital, log_productivity)
+    start = _choices(solution, next_capital, RHO * log_productivity)[0]
     nodes = np.sqrt(countries + 1) * np.vstack([np.eye(countries + 1), -np.eye(countries + 1)])
     right = np.zeros_like(capital)
     for node in nodes:
         ahead = RHO * log_productivity + SIGMA * (node[:-1] + node[-1])
-        if irreversible:  # The envelope theorem gives the same bracket, with next period's multiplier in it.
-            right += solution.marginal_value(capital=next_capital, log_productivity=ahead)["capital"].values
-        else:
-            _, later, next_price = _choices(solution, next_capital, ahead)
-            product = np.exp(ahead) * SCALE * ZETA * next_capital ** (ZETA - 1)
-            right += next_price * (product + 1 - DELTA + PHI / 2 * later * (later + 2))
+        choice, _, later, next_price = _choices(solution, next_capital, ahead, start)
+        product = np.exp(ahead) * SCALE * ZETA * next_capital ** (ZETA - 1)
+        bracket = next_price * (product + 1 - DELTA + PHI / 2 * later * (later + 2))
+        # The envelope gradient is the same bracket less (1 - delta) times next period's multiplier.
+        right += choice.gradient[:, 0] if irreversible else bracket
     euler = BETA * right / len(nodes) / (price * (1 + PHI * growth)) - 1
     if not irreversible:
         return np.abs(euler)
@@ -66,13 +69,12 @@ def published_measure(solution, irreversible, states, seed=1):
 
 
 if __name__ == "__main__":
+    threadpool_limits(1)
     irreversible = sys.argv[1:2] == ["irreversible"]
     for countries in map(int, sys.argv[2:] or ([10, 30] if irreversible else [2, 25, 50, 150])):
         began = time.process_time()
         solution = asvfi.solve("irbc", sectors=countries, parameters={"irreversible": irreversible})
         seconds, states = time.process_time() - began, 10_000 if countries <= 50 else 1000
         mean, worst = published_measure(solution, irreversible, states)
-        print(
-            f"{2 * countries} dimensions, {states} states: log10 mean {mean:.2f}, max {worst:.2f}; solved in {seconds:.1f} s",
-            flush=True,
-        )
+        found = f"log10 mean {mean:.2f}, max {worst:.2f}"
+        print(f"{2 * countries} dimensions, {states} states: {found}; solved in {seconds:.1f} s", flush=True)

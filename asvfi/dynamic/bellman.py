@@ -12,11 +12,12 @@ from typing import Any, Self
 import numpy as np
 
 from asvfi.dynamic.bounds import Bound, Limits, find_bounds, freedom
-from asvfi.dynamic.design import Box, draw_states
+from asvfi.dynamic.design import LONG_WARP, Box, draw_states
 from asvfi.dynamic.lagrangian import expand, times, total
 from asvfi.dynamic.newton import Newton, Response
 from asvfi.dynamic.shocks import Quadrature, nodes_needed
 from asvfi.models.equations import Array, Equations, States, stack
+from asvfi.surrogates.spectral.chebyshev import Axis
 from asvfi.surrogates.spectral.regression import row_size
 from asvfi.surrogates.spectral.surrogate import Surrogate
 
@@ -91,17 +92,32 @@ class _Line(_ByState):
         return self
 
 
-class Bellman:
-    """The Bellman operator of a model, with `nodes` quadrature nodes a shock, or as many as its shocks call for."""
+def _trusted_share(newton: Newton, length: Array, axes: list[Axis]) -> Array:
+    """How much of a step to try: not several times the controls' size, nor most of the way to a logarithm's pole."""
+    share = np.minimum(1.0, 4.0 / length)
+    for axis, ahead, moves in zip(axes, newton.at.next_states, newton.at.moves, strict=True):
+        if axis.warp > 0 and not (length < 0.01).all():
+            change = total(
+                [times(move, step) for move, step in zip(moves, newton.controls.swapaxes(0, 1), strict=False)]
+            )
+            room = np.maximum(ahead - axis.at(-np.inf), axis.at(-1.0) - axis.at(-np.inf))
+            share = np.minimum(share, 0.6 / np.maximum(0.6, (-change / room).max(axis=1)))
+    return share
 
-    def __init__(self, model: Equations, nodes: int | None = None) -> None:
+
+class Bellman:
+    """The Bellman operator of a model. `nodes` is the number of quadrature nodes that each shock calls for."""
+
+    def __init__(self, model: Equations) -> None:
         np.empty(4_000_000)  # Once it has freed a block this large, glibc keeps the pages of smaller ones for reuse.
         self.model, self.box = model, Box.declared(model)
         probe = draw_states(model, self.box, 8, np.random.default_rng(0))
         with np.errstate(all="ignore"):
             guess = model.guess(probe)
             self.bounds = find_bounds(model, probe)
-            self.nodes = nodes or nodes_needed(model, self.box.own + self.box.shared, probe)
+            self.nodes = nodes_needed(
+                model, self.box.own + self.box.shared, probe, any(b.reachable for b in self.bounds)
+            )
             jets = model.transition_jets(model.named(probe, guess))
         self.rule = Quadrature.of(model, self.nodes)
         self.scale = np.abs(guess).mean(axis=(0, 2))
@@ -192,7 +208,7 @@ class Bellman:
                 _copy(found, done, choice, todo[done])
                 if len(response.own):
                     _copy(newton.response(dragged), done, response, todo[done])
-            share = np.minimum(1.0, 4.0 / length)
+            share = _trusted_share(newton, length, surrogate.basis.lifting.axes)
             new = _Line(controls, prices, at.objective, newton.violation, newton.controls, newton.prices, length, share)
             line = new if line is None else new.or_back_to(line)
             going = ~done & np.isfinite(line.length) & (line.share > 1e-6)
@@ -205,11 +221,11 @@ class Bellman:
                 controls, prices = controls[going], prices[going]
 
     def _within_reach(self, surrogate: Surrogate, states: States, controls: Array) -> Array:
-        """A maximum whose next state lies more than a whole range beyond V's box is one of the extrapolation alone."""
+        """A maximum whose next state lies far beyond V's box is one of the extrapolation alone."""
         ahead, near = self.model.advance(states, controls).own, np.ones(len(states), bool)
         for place, axis in enumerate(surrogate.basis.lifting.axes):
-            width = axis.high - axis.low
-            near &= (ahead[:, place].min(axis=1) > axis.low - width) & (ahead[:, place].max(axis=1) < axis.high + width)
+            low, high = axis.at(-2.0 if axis.warp else -3.0), axis.at(2.0 if axis.warp > LONG_WARP else 3.0)
+            near &= (ahead[:, place].min(axis=1) > low) & (ahead[:, place].max(axis=1) < high)
         return near
 
     def _finish(

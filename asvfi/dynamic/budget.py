@@ -6,8 +6,6 @@ from asvfi.dynamic.settings import AccuracySettings, Method, SolverSettings
 from asvfi.errors import InputError
 from asvfi.models.equations import Equations
 
-PILOT_TOLERANCE = 1e-3
-
 
 @dataclass(frozen=True)
 class Shape:
@@ -37,8 +35,8 @@ class Estimate:
         """Refuse a solve that does not fit."""
         if self.memory_bytes > memory_bytes:
             raise InputError(
-                f"it needs about {self.memory_bytes / 1e9:,.1f} GB of memory and {self.seconds / 3600:,.1f} core-hours, "
-                f"and there are {memory_bytes / 1e9:,.1f} GB. Use fewer sectors or states"
+                f"it needs about {self.memory_bytes / 1e9:,.1f} GB of memory and {self.seconds / 3600:,.1f} "
+                f"core-hours, and there are {memory_bytes / 1e9:,.1f} GB. Use fewer sectors or states"
                 f"{', or method lifted' if method == 'full' else ''}; for larger nodes set cluster.memory_gb."
             )
 
@@ -52,36 +50,32 @@ class Budget:
     states: int
     features: int
     tolerance: float
+    pilot: bool
     kinked: bool
 
     @staticmethod
     def of(shape: Shape, method: Method, settings: SolverSettings, round: int, kinked: bool) -> "Budget":
-        level = 2 if round == settings.rounds - 1 else min(round, 2)
-        own, shared, traits = shape.own, shape.shared, shape.traits
-        inputs, roughness = own * shape.sectors, 1 + kinked * (0, 0.5, 1)[level] * (3 if own == 1 else 0.5)
-        features = (
-            min(settings.dimension or (3, 2 + own, 4 if kinked else 5)[level], inputs - own) if shape.coupled else 0
-        )
-        terms = min(400 * (1 + 0.3 * (own - 1) + 0.8 * shared + 0.4 * traits) * roughness, 2000)
-        members = (16 * own + 20 * traits) * min(roughness, 2.4) * (0.6, 0.8, 1)[level]
-        if method == "full":
-            terms = max(min(40 * 4 ** min(inputs + shared - 1, 3), 800), 4 * inputs)
-            members, features = 2 * inputs, inputs
-        elif method == "linear":
-            terms = min(terms, 32 * (settings.dimension or 1) ** 2 * 4**shared)
-        elif not features:  # one function of a block's states, or a sum of such
-            members = terms = min(terms, 32 * (1 + 1.5 * kinked * level) * 4 ** (own + shared + traits - 1))
-        elif shape.sectors == 2:
-            terms /= 2
-        terms *= ((0.5, 0.7, 1) if method == "full" else (0.3, 0.5, 1) if own == 1 else (0.15, 0.4, 1))[level]
+        """Triples below run over the levels: the first pilot, the second, and full size."""
+        last, inputs = round == settings.rounds - 1, shape.own * shape.sectors
+        level = 2 if last else min(round, 2)
+        terms, members, features = _basis_size(shape, method, settings.dimension, level, kinked)
+        terms *= ((0.5, 0.7, 1) if method == "full" else (0.3, 0.5, 1) if shape.own == 1 else (0.15, 0.4, 1))[level]
         if settings.terms:
             terms = settings.terms if level == 2 else min(terms, settings.terms)
-        terms = max(terms, 8 if settings.terms else 14, 1 + features + own + shared)
-        states = max(96, terms * ((1.5, 1, 0.7)[level] + 0.2 * min(shared, 3) + 3 / inputs))
+        terms = max(terms, 8 if settings.terms else 14, 1 + features + shape.own + shape.shared)
+        # A state brings a gradient, so with many inputs it pins down several terms.
+        states = max(96, terms * ((1.5, 1, 0.7)[level] + min(0.2 * shape.shared, 0.3) + 3 / inputs))
         if settings.states:
             states = settings.states if level == 2 else min(states, settings.states)
-        tolerance = settings.tolerance if round == settings.rounds - 1 else max(settings.tolerance, PILOT_TOLERANCE)
-        return Budget(int(terms), int(members), int(states), features, tolerance, kinked and level > 0)
+        return Budget(
+            int(terms), int(members), int(states), features, settings.tolerance, not last, kinked and level > 0
+        )
+
+    def settled(self, change: float, residual: float) -> bool:
+        """Whether a full step is within the tolerance, or small beside the residual, which no sweep can remove."""
+        if self.pilot:
+            return change <= max(self.tolerance, 1e-3, 0.4 * min(residual, 1e-2))
+        return change <= max(self.tolerance, 0.05 * min(residual, 1e-3))
 
     def estimate(self, shape: Shape, nodes: int, accuracy: AccuracySettings) -> Estimate:
         """`nodes` counts those of the quadrature. The constants are rounded up from runs of the built-in models."""
@@ -93,3 +87,25 @@ class Budget:
         sweep = numbers * (nodes * (self.members + 8 * self.features * shape.own) + self.members**2 / 8) * 8e-9
         fit = self.states * (self.terms**2 * (self.features + 2) + 30 * link * self.features) * 6e-11
         return Estimate(memory, 0.3 + 5 * (sweep + fit))
+
+
+def _basis_size(
+    shape: Shape, method: Method, dimension: int | None, level: int, kinked: bool
+) -> tuple[float, float, int]:
+    """Terms before a pilot's cut, lifted members and features."""
+    own, shared, traits, inputs = shape.own, shape.shared, shape.traits, shape.own * shape.sectors
+    if method == "full":
+        return max(min(40 * 4 ** min(inputs + shared - 1, 3), 800), 4 * inputs), 2 * inputs, inputs
+    roughness = 1 + kinked * (0, 0.5, 1)[level] * (3 if own == 1 else 0.5)
+    terms = min(400 * (1 + 0.3 * (own - 1) + 0.8 * shared + 0.4 * traits) * roughness, 2000) * (
+        1.25 if shared > 3 else 1
+    )
+    members = (16 * own + 10 * traits * (traits + 1)) * min(roughness, 2.4) * (0.6, 0.8, 1)[level]
+    # The features and one block's states must not say more than all the states do.
+    features = min(dimension or (3, 2 + own, 4 if kinked else 5)[level], inputs - own) if shape.coupled else 0
+    if method == "linear":
+        return min(terms, 32 * (dimension or 1) ** 2 * 4**shared), members, features
+    if not features:  # one function of a block's states, or a sum of such
+        terms = min(terms, 32 * (1 + 1.5 * kinked * level) * 4 ** (own + shared + traits - 1))
+        return terms, terms, 0
+    return terms / 2 if shape.sectors == 2 else terms, members, features

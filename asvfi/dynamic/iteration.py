@@ -21,13 +21,12 @@ import numpy as np
 import scipy.linalg
 
 from asvfi.dynamic.bellman import Choice
+from asvfi.dynamic.budget import Budget
 from asvfi.dynamic.sweep import Sweep, Sweeper
 from asvfi.models.equations import Array
 from asvfi.surrogates.spectral.prior import Prior
 
 FIRST_HORIZON = 4.0
-RESIDUAL_SHARE = 0.05
-"""A step this small beside the residual, which no sweep can remove, also ends the iteration."""
 PATIENCE = 5
 """Sweeps without progress that count as a stall."""
 ATTEMPTS = 8
@@ -55,7 +54,7 @@ class Progress:
 
 
 class Iteration:
-    """The loop around a `Sweeper`, from the coefficients `first` of the GP's first fit. `last` is the last good sweep."""
+    """The loop around a `Sweeper`, from the GP's `first` coefficients. `last` is the last good sweep."""
 
     last: Sweep
 
@@ -88,14 +87,14 @@ class Iteration:
         return self.sweeper.world.broadcast(steps[-1] - shares @ np.diff(points + steps, axis=0))
 
     def run(
-        self, progress: Progress, start: Choice, tolerance: float, cap: int, report: Callable[[Progress], None]
+        self, progress: Progress, start: Choice, budget: Budget, cap: int, report: Callable[[Progress], None]
     ) -> tuple[Progress, Array]:
         """Sweep until convergence, divergence or the cap. `start` holds first guesses at all the states.
 
         Returns where it stands and the final coefficients, which after convergence include the last small step.
         """
         while True:
-            progress, step = self._attempt(progress, start[self.sweeper.share], tolerance, cap, report)
+            progress, step = self._attempt(progress, start[self.sweeper.share], budget, cap, report)
             if progress.outcome not in ("diverged", "failed") or progress.attempt + 1 == ATTEMPTS:
                 return progress, progress.coefficients + step * (progress.outcome == "converged")
             moments = self.sweeper.gram @ self.first + self._ridge(1.0) * self.first
@@ -103,7 +102,7 @@ class Iteration:
             progress = replace(progress, coefficients=self._solve(1.0, progress.firmness, moments[:, None])[:, 0])
 
     def _attempt(
-        self, progress: Progress, start: Choice, tolerance: float, cap: int, report: Callable[[Progress], None]
+        self, progress: Progress, start: Choice, budget: Budget, cap: int, report: Callable[[Progress], None]
     ) -> tuple[Progress, Array]:
         sweeper, firmness, history = self.sweeper, progress.firmness, progress.history
         self.last = trial = sweeper.sweep(progress.coefficients, start, progress.curved)
@@ -117,7 +116,7 @@ class Iteration:
             step = self._solve(horizon, firmness, (last.pull - ridge * last.coefficients)[:, None])[:, 0]
             change = sweeper.world.broadcast(float(np.sqrt(abs(step @ sweeper.gram @ step) / sweeper.count)))
             history = np.vstack([history, (change, trial.residual, horizon, trial.failed, trial.retried)])
-            settled = full and change <= max(tolerance, RESIDUAL_SHARE * min(last.residual, 1e-3))
+            settled = full and budget.settled(change, last.residual)
             progress = replace(progress, coefficients=last.coefficients, horizon=horizon, history=history)
             progress = replace(progress, outcome="converged" if settled else "not converged")
             report(progress)

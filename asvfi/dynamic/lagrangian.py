@@ -31,6 +31,7 @@ class Expansion:
 
     `hessian[variable][control]` is within a sector. Sectors interact through `border[variable]` (points, rows,
     sectors), whose rows are the coupling constraints' slopes, then the continuation's h and e.
+    `moves[state][variable]` are the slopes of the expected `next_states`.
     """
 
     objective: Array
@@ -40,6 +41,7 @@ class Expansion:
     future: list[Field]
     hessian: list[list[Field]]
     border: list[Array]
+    next_states: list[Field]
     moves: list[list[Field]]
 
 
@@ -100,7 +102,7 @@ def expand(
     sums = stack([reward, *(term for term, _ in coupling)], points, sectors).sum(axis=2)
     gradient = [total([now, later]) for now, later in zip(gradient, future, strict=True)]
     objective = sums[:, 0] + discount * ahead.value
-    return Expansion(objective, sums[:, 1:], discount, gradient, future, hessian, border, moves)
+    return Expansion(objective, sums[:, 1:], discount, gradient, future, hessian, border, [*map(rule.mean, own)], moves)
 
 
 def with_rows(field: Field) -> Field:

@@ -17,10 +17,13 @@ from asvfi.models.expressions import Field, is_zero
 
 
 class Blocks:
-    """L D L' factors of each sector's N over its free controls, with pivots kept positive so that steps climb."""
+    """L D L' factors of each sector's N over its free controls. `convex` (points,) counts the pivots of the wrong sign.
 
-    def __init__(self, hessian: list[list[Field]], free: list[Field], smallest: list[Field]) -> None:
-        size = len(free)
+    Those are flipped, so that steps climb, except at the states that are `exact` (points, 1).
+    """
+
+    def __init__(self, hessian: list[list[Field]], free: list[Field], smallest: list[Field], exact: Array) -> None:
+        size, self.convex = len(free), np.zeros(len(exact), int)
         self.lower: list[list[Field]] = [[0.0] * size for _ in range(size)]
         self.inverse: list[Field] = []
         scaled: list[list[Field]] = [[0.0] * size for _ in range(size)]
@@ -28,7 +31,11 @@ class Blocks:
             for row in range(column, size):
                 earlier = [times(self.lower[row][k], scaled[column][k]) for k in range(column)]
                 scaled[row][column] = total([hessian[row][column], *earlier])
-            self.inverse.append(free[column] / np.maximum(np.abs(scaled[column][column]), smallest[column]))
+            inverse = free[column] / np.maximum(np.abs(scaled[column][column]), smallest[column])
+            if np.any(upward := scaled[column][column] > smallest[column]):
+                self.convex += (upward * free[column] > 0).sum(axis=1)
+                inverse = np.where(upward & exact, -inverse, inverse)
+            self.inverse.append(inverse)
             for row in range(column + 1, size):
                 self.lower[row][column] = times(scaled[row][column], self.inverse[column])
 
@@ -56,6 +63,11 @@ class Response:
     source: Array
 
 
+def _swap(rows: int) -> Array:
+    """The matrix that exchanges the two halves of the continuation's border."""
+    return np.roll(np.eye(rows), rows // 2, axis=0)
+
+
 class Newton:
     """The step at an expansion: `controls` (points, controls, sectors) and `prices` (points, constraints)."""
 
@@ -69,21 +81,20 @@ class Newton:
         smallest = [
             (1e-2 * np.abs(at.gradient[u]) + 1e-8 * np.abs(at.future[u]) + 1e-150) / size[:, u] for u in range(count)
         ]
-        self.blocks = Blocks(at.hessian, free, smallest)
-        self.solved = self.blocks.solve(at.border[:count])
+        self._factorise(Blocks(at.hessian, free, smallest, np.full((points, 1), joint)), count)
+        if joint and self.blocks.convex.any() and not (concave := self._concave(priced)).all():
+            self._factorise(Blocks(at.hessian, free, smallest, concave[:, None]), count)
         self.alone = self.blocks.solve([stack([slope], points, sectors) for slope in at.gradient[:count]])
-        schur = total([at.border[u] @ self.solved[u].swapaxes(1, 2) for u in range(count)])
         pushed = total([at.border[u] @ self.alone[u].swapaxes(1, 2) for u in range(count)])
 
         diagonal = np.arange(priced)
-        stiffness = schur[:, diagonal, diagonal]
-        slack = inequality & (prices * stiffness < at.constraints + pushed[:, :priced, 0])
+        stiffness = self.schur[:, diagonal, diagonal]
+        slack = inequality & (prices * np.abs(stiffness) < at.constraints + pushed[:, :priced, 0])
         self.mix = np.zeros((points, rows, rows))
         self.mix[:, diagonal, diagonal] = ~slack
         if joint:
-            swap = np.roll(np.eye(rows - priced), (rows - priced) // 2, axis=0)
-            self.mix[:, priced:, priced:] = swap * (at.discount / sectors)[:, None, None]
-        self.matrix = np.eye(rows) - self.mix @ schur
+            self.mix[:, priced:, priced:] = _swap(rows - priced) * (at.discount / sectors)[:, None, None]
+        self.matrix = np.eye(rows) - self.mix @ self.schur
         self.matrix[:, diagonal, diagonal] = np.where(slack, 1.0, -stiffness * (1 + 1e-13) - 1e-100)
         self.matrix[~np.isfinite(self.matrix).all(axis=(1, 2))] = np.eye(rows)
         right = self.mix @ pushed
@@ -92,6 +103,17 @@ class Newton:
         self.prices = self.pull[:, 0, :priced]
         self.controls = np.concatenate([self.alone[u] + self.pull @ self.solved[u] for u in range(count)], axis=1)
         self.violation = np.abs(np.where(inequality, np.minimum(at.constraints, 0), at.constraints))
+
+    def _factorise(self, blocks: Blocks, count: int) -> None:
+        self.blocks, self.solved = blocks, blocks.solve(self.at.border[:count])
+        self.schur = total([self.at.border[u] @ self.solved[u].swapaxes(1, 2) for u in range(count)])
+
+    def _concave(self, priced: int) -> Array:
+        """Whether the other sectors make up for each sector that is convex alone, by Sylvester's law of inertia."""
+        rows, sectors = self.at.border[0].shape[1:]
+        small = np.nan_to_num(self.schur, posinf=0, neginf=0)
+        small[:, priced:, priced:] -= _swap(rows - priced) * (sectors / self.at.discount)[:, None, None]
+        return self.blocks.convex + (np.linalg.eigvalsh(small) > 0).sum(axis=1) == (rows + priced) // 2
 
     def gradient_after(self, variable: int) -> Array:
         """The Lagrangian's derivative (points, sectors) by a variable once the step is taken, to first order."""

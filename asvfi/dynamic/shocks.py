@@ -80,7 +80,7 @@ class Quadrature:
         return self.outer.weights @ field if field.shape[1] > 1 else field[:, 0]
 
 
-def nodes_needed(model: Equations, axes: list[Axis], probe: States) -> int:
+def nodes_needed(model: Equations, axes: list[Axis], probe: States, kinked: bool) -> int:
     """Gauss-Hermite nodes a shock, from how far one standard deviation moves a state along its axis."""
     controls, reach = model.guess(probe), 0.0
     still = model.advance(probe, controls).columns()
@@ -88,7 +88,9 @@ def nodes_needed(model: Equations, axes: list[Axis], probe: States) -> int:
         moved = model.advance(probe, controls, {name: np.ones((1, 1))}).columns()
         for axis, before, after in zip(axes, still, moved, strict=True):
             reach = max(reach, np.max(np.abs(after - before) * axis.locate(before).slope))
-    return 3 if reach < 0.08 else 5 if reach < 0.25 else 7
+    nodes = 3 if reach < 0.08 else 5 if reach < 0.25 else 7
+    lone = model.sectors * len(model.shocks + model.common_shocks) == 1
+    return 3 * nodes if kinked and lone and nodes > 3 else nodes  # a kink needs more, and here they cost little
 
 
 def on_nodes(field: Field) -> bool:

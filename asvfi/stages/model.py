@@ -198,7 +198,7 @@ def iterate(
 
     sweeper, beta = Sweeper(bellman, start, data, world), float(bellman.model.discount(data.states).max())
     iteration = Iteration(sweeper, datasets.read_prior(subspace), start.coefficients, beta)
-    state, final = iteration.run(state, choice, _budget(case, gradients).tolerance, case.solver.max_sweeps, report)
+    state, final = iteration.run(state, choice, _budget(case, gradients), case.solver.max_sweeps, report)
     if state.outcome == "failed":
         return _failed(gradients, "The maximisation failed at too many states under the first fit of the GP.")
     report(state, force=True)

@@ -147,7 +147,7 @@ def test_income_fluctuation_with_a_borrowing_limit():
         transition={k: 1.02 * (k - c) + sympy.exp(0.15 * e)},
         discount=0.95,
     )
-    solution = asvfi.solve(model, sectors=1, solver={"terms": 64})
+    solution = asvfi.solve(model, sectors=1)
 
     saved = np.linspace(0, 3.5, 1000) ** 2
     cash = eaten = np.array([0, 100.0])

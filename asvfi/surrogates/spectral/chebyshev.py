@@ -151,8 +151,8 @@ class Chebyshev:
             t[axis], t[axis + len(where)] = location.t, 2 * location.t
         for place in np.flatnonzero(~self.degrees.any(axis=1)):
             table[place] = 1.0 if factors is None else factors[self.kinds[place]]
-        for level, axis, parent, second, grandparent in self._levels:
-            rows = np.multiply(t[axis], table[parent], out=table[level])
+        for level, axes, parent, second, grandparent in self._levels:
+            rows = np.multiply(t[axes], table[parent], out=table[level])
             rows[second] -= table[grandparent]
         return table
 

@@ -36,7 +36,7 @@ def learn_directions(moments: Array, roughness: Array) -> tuple[Array, Array]:
         direction = np.linalg.solve(root.T, np.linalg.eigh(whitened @ whitened.T)[1][:, -1])
         for _ in range(30):
             length = gram @ np.outer(direction, direction).ravel()
-            multiplier = target @ direction / (length + 1e-3 * np.median(length) + 1e-300)
+            multiplier = target @ direction / (length + 1e-4 * np.median(length) + 1e-300)
             multiplier /= np.sqrt(np.mean(multiplier**2))
             direction = np.linalg.solve((multiplier**2 @ gram).reshape(size, size) + penalty, multiplier @ target)
         earlier = directions[:number]

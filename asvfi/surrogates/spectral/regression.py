@@ -96,7 +96,7 @@ class Rows:
     @property
     def few_inputs(self) -> bool:
         """Whether a point has so few inputs that its gradient rows are best formed after all."""
-        return bool(self.weighted[0, 0].size <= self.basis.dimension + 8)
+        return bool(self.weighted[0, 0].size <= max(self.basis.dimension + 3, len(self.basis.lifting) / 6))
 
     def times(self, values: Array, products: Array) -> Array:
         """The rows' inner products (terms, columns) with some functions.
