@@ -3,6 +3,7 @@
 import os
 import pickle
 import socket
+import time
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
@@ -85,6 +86,13 @@ class World:
         message = self._communicator.bcast(pickle.dumps(value) if self.rank == 0 else None)
         self.bytes_exchanged += len(message)
         return value if self.rank == 0 else pickle.loads(message)
+
+    def rest(self) -> None:
+        """Wait for all ranks without using a core, which MPI's own waits do."""
+        if self._communicator is not None:
+            barrier = self._communicator.Ibarrier()
+            while not barrier.Test():
+                time.sleep(0.002)
 
     def hosts(self) -> list[str]:
         """The node of each rank."""

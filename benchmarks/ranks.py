@@ -13,6 +13,9 @@ from steps import fresh_states
 import asvfi
 from asvfi import storage
 
+TRIES = ((1, 3), (2, 3), (3, 1))
+"""Ranks, and how many runs the fastest is taken from."""
+
 
 def _rounds(run):
     return [storage.read(path) for path in sorted(run.results.glob("*/*/round*/candidate.nc"))]
@@ -34,7 +37,10 @@ def _projected(rounds, ranks):
 
 def measure(small):
     sectors = 10 if small else 500
-    runs = {ranks: workflow(sectors=sectors, cluster={"ranks": ranks}) for ranks in (1, 2, 3)}
+    tries = {
+        ranks: [workflow(sectors=sectors, cluster={"ranks": ranks}) for _ in range(count)] for ranks, count in TRIES
+    }
+    runs = {ranks: min(some, key=lambda run: sum(one.seconds for one in _rounds(run))) for ranks, some in tries.items()}
     rounds, size = {ranks: _rounds(run) for ranks, run in runs.items()}, f"{sectors} sectors"
     seconds = {ranks: sum(one.seconds for one in rounds[ranks]) for ranks in (1, 2)}
     for ranks, spent in seconds.items():
@@ -42,6 +48,8 @@ def measure(small):
         job = f"iterate stage on {ranks} of 2 cores, mean Euler error"
         yield Row(job, size, "workflow", spent, runs[ranks].peak_bytes, error)
     yield Figure("Speed-up of the iterate stage on two ranks", seconds[1] / seconds[2], at_least=1.6)
+    inside = {ranks: sum(one.parallel_seconds + one.serial_seconds for one in rounds[ranks]) for ranks in (1, 2)}
+    yield Figure("The same without reading its inputs and writing its output", inside[1] / inside[2], at_least=1.6)
     policies = {ranks: _next_capital(run) for ranks, run in runs.items()}
     for ranks in 2, 3:
         gap = np.abs(policies[ranks] / policies[1] - 1).max()

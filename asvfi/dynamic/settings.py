@@ -23,7 +23,7 @@ class SolverSettings(Settings):
         1e-6,
         gt=0,
         lt=1,
-        description="Stop when all later sweeps together would change the value function by less than this, relatively.",
+        description="Stop when all later sweeps together would change the value by less than this, relatively.",
     )
     states: int | None = Field(
         None, ge=16, le=100_000, description="Training states of the last round. Default: chosen from the terms."

@@ -114,9 +114,10 @@ class Sweeper:
         return Sweep(coefficients, choice, summed[:-3], cross, residual, int(summed[-2]), int(summed[-1]))
 
     def leave_one_out(self, sweep: Sweep, upper: Array, count: int) -> Array:
-        """The errors of the value, per sector, at the first `count` states had each been left out of a refit."""
-        mine, errors = slice(0, max(0, min(count, self.share.stop) - self.share.start)), np.zeros(0)
-        if mine.stop:
+        """The errors of the value, per sector, at `count` of the states had each been left out of a refit."""
+        spread = np.unique(np.linspace(0, self.count - 1, count).astype(int))
+        mine, errors = spread[(spread >= self.share.start) & (spread < self.share.stop)] - self.share.start, np.zeros(0)
+        if len(mine):
             rows = self._rows(mine)
             errors = rows.leave_one_out(upper, *self._residuals(rows, sweep.coefficients, sweep.choice[mine]))
         return self.world.concatenate(errors) / self.bellman.model.sectors

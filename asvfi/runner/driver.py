@@ -171,10 +171,21 @@ class Driver:
             with self._workers.worker() as worker:
                 yield worker
             return
-        modules = [step.task.partition(":")[0]]
-        worker = Worker(self.plan.working_folder, modules, ranks, launcher(self.config.cluster.launcher))
-        yield worker
-        worker.close(patience=30)
+        kept = self._worlds.pop(ranks, None)
+        if kept is None or not kept.alive:
+            launch, modules = launcher(self.config.cluster.launcher), [step.task.partition(":")[0]]
+            # Under Slurm, idle ranks would hold on to their share of the allocation.
+            kept = Worker(self.plan.working_folder, modules, ranks, launch, stay="SLURM_JOB_ID" not in os.environ)
+        yield kept
+        if not kept.stays:
+            kept.close(patience=30)
+        elif self._worlds.setdefault(ranks, kept) is not kept:
+            kept.close(patience=0)
+
+    @cached_property
+    def _worlds(self) -> dict[int, Worker]:
+        """An idle MPI world of each size, kept for the next job."""
+        return {}
 
     @property
     def _is_local(self) -> bool:

@@ -43,9 +43,15 @@ def _environment() -> dict[str, str]:
 
 
 class Worker:
-    """One process, or `ranks` of them under the launcher `launch`. It starts importing `modules` at once."""
+    """One process, or `ranks` of them under the launcher `launch`. It starts importing `modules` at once.
 
-    def __init__(self, folder: Path, modules: Sequence[str] = (), ranks: int = 1, launch: Sequence[str] = ()) -> None:
+    Several ranks end after one call, unless they are asked to `stay`.
+    """
+
+    def __init__(
+        self, folder: Path, modules: Sequence[str] = (), ranks: int = 1, launch: Sequence[str] = (), stay: bool = False
+    ) -> None:
+        self.ranks, self.stays = ranks, stay or ranks == 1
         prefix = [*launch, "-n", str(ranks)] if ranks > 1 else []
         command = [*prefix, sys.executable, "-P", "-u", "-m", "asvfi.stages", str(ranks), *modules]
         try:
@@ -73,7 +79,7 @@ class Worker:
         requests, answers = self._process.stdin, self._process.stdout
         assert requests and answers
         with suppress(BrokenPipeError):  # The reason is in what it printed.
-            print(json.dumps([function, argument]), file=requests, flush=True)
+            print(json.dumps([function, argument, self.stays]), file=requests, flush=True)
         printed: deque[str] = deque(maxlen=15)
         try:
             for line in answers:

@@ -1,8 +1,8 @@
 """A worker: `python -m asvfi.stages RANKS [MODULE...]`, which imports the modules and then serves the driver.
 
-A request is a line of JSON on standard input, `[function, argument]`, and is answered by calling
-`function(argument, world, progress)`. A worker of one rank serves requests until its input closes, so that it imports
-the numerical libraries once; a worker under MPI serves one. Answers are marked lines on standard output.
+A request is a line of JSON on standard input, `[function, argument, stay]`, and is answered by calling
+`function(argument, world, progress)`. A worker that is told to `stay` serves further requests until its input closes,
+so that it imports the numerical libraries once. Answers are marked lines on standard output.
 """
 
 import faulthandler
@@ -63,11 +63,14 @@ def _serve(ranks: int, modules: list[str]) -> None:
             _answer("progress", text)
 
     while True:
-        function, argument = json.loads(world.broadcast(requests.get() if world.rank == 0 else b""))
+        request = requests.get() if world.rank == 0 else b""
+        world.rest()
+        function, argument, stay = json.loads(world.broadcast(request))
+        world.bytes_exchanged = 0
         result = pkgutil.resolve_name(function)(argument, world, progress)
         if world.rank == 0:
             _answer("result", result)
-        if ranks > 1:
+        if not stay:
             return
 
 

@@ -17,15 +17,14 @@ from asvfi.dynamic import datasets, dynamics, effects
 from asvfi.dynamic.approximation import Sample, approximate
 from asvfi.dynamic.assessment import assess
 from asvfi.dynamic.bellman import Choice
-from asvfi.dynamic.bounds import Limits
 from asvfi.dynamic.budget import Budget, Estimate, Shape
+from asvfi.dynamic.candidate import diagnostics, progress_variables, read_progress
 from asvfi.dynamic.checks import check_start
 from asvfi.dynamic.design import draw_states, flows_out, training_box
-from asvfi.dynamic.iteration import FIRST_HORIZON, HISTORY, Iteration, Progress
+from asvfi.dynamic.iteration import FIRST_HORIZON, Iteration, Progress
 from asvfi.dynamic.sampling import cold_start, next_states, reached_box, settled_states, warm_start
 from asvfi.dynamic.settings import Case
 from asvfi.dynamic.sweep import MOST_FAILURES, Sweeper
-from asvfi.dynamic.uncertainty import DRAWS
 from asvfi.dynamic.verdict import judge
 from asvfi.files import digest
 from asvfi.models.calibration import calibrate, find_model
@@ -35,6 +34,7 @@ from asvfi.storage import Restart
 from asvfi.surrogates.spectral.surrogate import Surrogate
 
 _SETTLED = ("settled_own", "settled_shared")
+_SPECTRUM = ("eigenvalue", "eigenvalue_low", "eigenvalue_high")
 _TOTALS = ("sweeps", "failed_states", "retried_states")
 
 
@@ -115,7 +115,7 @@ def sample(case: Case, round: int, previous: xr.Dataset | None, model: Any = Non
     return datasets.build(base, found, surrogate.variables(), round=round, kinked=base.attrs["kinked"])
 
 
-def gradients(case: Case, states: xr.Dataset, world: World) -> xr.Dataset:
+def gradients(states: xr.Dataset, world: World) -> xr.Dataset:
     """One Bellman step at every state: values, envelope gradients and controls."""
     if _stopped(states):
         return states
@@ -147,17 +147,10 @@ def subspace(case: Case, gradients: xr.Dataset) -> xr.Dataset:
         found = approximate(model, case.method, box, _sample(gradients)[0], budget, case.solver.dimension, case.seed)
     except np.linalg.LinAlgError as error:
         return _failed(gradients, f"The GP could not be fitted to the gradients ({error}).")
-    names = ("eigenvalue", "eigenvalue_low", "eigenvalue_high")
-    spectrum: datasets.Variables = {name: (("feature",), row) for name, row in zip(names, found.spectrum, strict=True)}
-    return datasets.build(gradients, found.surrogate.variables(), datasets.prior_variables(found.prior), spectrum)
-
-
-def _progress_variables(progress: Progress) -> datasets.Variables:
-    found: datasets.Variables = {
-        f"sweep_{name}": (("sweep",), column) for name, column in zip(HISTORY, progress.history.T, strict=True)
+    spectrum: datasets.Variables = {
+        name: (("feature",), row) for name, row in zip(_SPECTRUM, found.spectrum, strict=True)
     }
-    found |= {"coefficients": (("term",), progress.coefficients)}
-    return found | datasets.scalars(horizon=progress.horizon, curved=progress.curved, attempt=progress.attempt)
+    return datasets.build(gradients, found.surrogate.variables(), datasets.prior_variables(found.prior), spectrum)
 
 
 def iterate(
@@ -172,70 +165,39 @@ def iterate(
     if _stopped(subspace):
         return subspace
     began = time.perf_counter()
-    bellman, start, (data, choice) = (
-        datasets.operator(gradients),
-        Surrogate.from_variables(subspace),
-        _sample(gradients),
-    )
+    bellman, start = datasets.operator(gradients), Surrogate.from_variables(subspace)
+    data, choice = _sample(gradients)
     curved = not flows_out(bellman.model, datasets.read_box(gradients), data.states, choice.controls)
-    state = Progress(start.coefficients, FIRST_HORIZON if gradients.attrs["round"] == 0 else np.inf, curved)
+    first = Progress(start.coefficients, FIRST_HORIZON if gradients.attrs["round"] == 0 else np.inf, curved)
     saved = restart.load() if restart and world.rank == 0 else None
     if saved is not None and saved.sizes["sweep"] <= case.solver.max_sweeps:
-        history = np.column_stack([saved[f"sweep_{name}"].values for name in HISTORY])[
-            :-1
-        ]  # the last sweep is made again
-        state = Progress(
-            saved["coefficients"].values, float(saved["horizon"]), bool(saved["curved"]), int(saved["attempt"]), history
-        )
-    state = world.broadcast(state)
-    resumed = len(state.history)
+        first = read_progress(saved)
+    first = world.broadcast(first)
 
     def report(now: Progress, force: bool = False) -> None:
         if restart:
-            restart.save(lambda: xr.Dataset(_progress_variables(now)), force)
+            restart.save(lambda: xr.Dataset(progress_variables(now)), force)
         if progress and world.rank == 0:
             progress(len(now.history), now.history[-1, 0])
 
     sweeper, beta = Sweeper(bellman, start, data, world), float(bellman.model.discount(data.states).max())
     iteration = Iteration(sweeper, datasets.read_prior(subspace), start.coefficients, beta)
-    state, final = iteration.run(state, choice, _budget(case, gradients), case.solver.max_sweeps, report)
+    state, final = iteration.run(first, choice, _budget(case, gradients), case.solver.max_sweeps, report)
     if state.outcome == "failed":
         return _failed(gradients, "The maximisation failed at too many states under the first fit of the GP.")
     report(state, force=True)
-    state, last, dropped = replace(state, coefficients=final), iteration.last, int((~gradients["solved"]).sum())
-    touching = Limits(bellman.model, bellman.bounds, sweeper.states).touching(last.choice.controls).values()
-    binding = world.sum(sum(int(on.sum()) for on in touching)) / data.states.own[:, 0].size
-    slack = world.concatenate(last.choice.prices[:, bellman.model.inequality] == 0).mean(axis=0)
-    draws, left_out = iteration.uncertainty(state.firmness, DRAWS, 16, np.random.default_rng([case.seed, 3000]))
-    summary = datasets.scalars(
-        change=state.history[-1, 0],
-        sweeps=int(gradients["sweeps"]) + len(state.history),
-        resumed_at=resumed,
-        failed_states=int(gradients["failed_states"]) + dropped + last.failed,
-        retried_states=int(gradients["retried_states"] + gradients["retried"].sum() + state.history[:, -1].sum()),
-        binding_share=binding + np.minimum(slack, 1 - slack).sum(),
-        dimension=start.basis.dimension,
-        term_count=len(start.basis),
-        state_count=len(data.values),
-        leave_one_out_rms=np.sqrt(np.mean(left_out**2)),
-    )
-    arrays: datasets.Variables = {
-        "draws": (("term", "draw"), draws),
-        "leave_one_out": (("left_out",), left_out),
-    }
-    kept = datasets.carried(subspace, "eigenvalue", "eigenvalue_low", "eigenvalue_high") | datasets.carried(
-        gradients, *_SETTLED
-    )
-    serial = time.perf_counter() - began - sweeper.parallel_seconds
-    timing = {"parallel_seconds": sweeper.parallel_seconds, "serial_seconds": serial}
-    groups = start.variables(), _progress_variables(state), summary, arrays, kept
-    return datasets.build(gradients, *groups, outcome=state.outcome, **timing)
+    found = start.variables() | progress_variables(replace(state, coefficients=final))
+    found |= diagnostics(iteration, state, gradients, case.seed) | datasets.scalars(resumed_at=len(first.history))
+    found |= datasets.carried(subspace, *_SPECTRUM) | datasets.carried(gradients, *_SETTLED)
+    parallel = sweeper.parallel_seconds
+    timing = {"parallel_seconds": parallel, "serial_seconds": time.perf_counter() - began - parallel}
+    return datasets.build(gradients, found, outcome=state.outcome, **timing)
 
 
 def rounds(case: Case, start: xr.Dataset | None = None, model: Any = None) -> xr.Dataset:
     """The last round's candidate, from all the stages above in one process."""
     for round in range(case.solver.rounds):
-        found = gradients(case, sample(case, round, start, model), World())
+        found = gradients(sample(case, round, start, model), World())
         start = candidate = iterate(case, found, subspace(case, found), World())
     return candidate
 

@@ -29,7 +29,8 @@ def sample(context: Context) -> xr.Dataset:
 
 
 def gradients(context: Context) -> xr.Dataset:
-    return model.gradients(_case(context), context.read("states"), context.world)
+    _case(context)  # Checks that nothing has changed since the run began.
+    return model.gradients(context.read("states"), context.world)
 
 
 def subspace(context: Context) -> xr.Dataset:

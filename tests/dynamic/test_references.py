@@ -106,3 +106,13 @@ def test_one_bellman_step_matches_ipopt():
         choice = Bellman(model).choose(guess, States(capital[None, None], np.zeros((1, 0))))
         assert choice.value[0] == pytest.approx(point["value"], abs=1e-6)
         np.testing.assert_allclose(choice.controls[0], [point[name] for name in model.controls], atol=1e-4)
+
+
+def test_a_solution_stored_in_format_1_opens_whole():
+    """The file is never regenerated: it stands for what users have on disk."""
+    solution, true = asvfi.load(REFERENCE / "solution_format_1.nc"), reference("paper_2")[1]
+    assert solution.errors["status"] == "solved"
+    assert capital_error(solution, true).max() <= 1e-5
+    error = np.abs(solution.value(capital=true["capital"]) - true["value"])
+    assert np.all(error <= 3 * solution.value_std(capital=true["capital"]))
+    assert error.max() <= 1e-5
