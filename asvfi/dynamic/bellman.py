@@ -6,6 +6,7 @@ raises the penalised objective nor shortens the next step is halved.
 """
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ from asvfi.dynamic.bounds import Bound, Limits, find_bounds, freedom
 from asvfi.dynamic.design import LONG_WARP, Box, draw_states
 from asvfi.dynamic.lagrangian import expand, times, total
 from asvfi.dynamic.newton import Newton, Response
-from asvfi.dynamic.shocks import Quadrature, nodes_needed
+from asvfi.dynamic.shocks import Quadrature, nodes_needed, on_nodes
 from asvfi.models.equations import Array, Equations, States, stack
 from asvfi.surrogates.spectral.chebyshev import Axis
 from asvfi.surrogates.spectral.regression import row_size
@@ -110,7 +111,7 @@ class Bellman:
 
     def __init__(self, model: Equations) -> None:
         np.empty(4_000_000)  # Once it has freed a block this large, glibc keeps the pages of smaller ones for reuse.
-        self.model, self.box = model, Box.declared(model)
+        self.model, self.box, self.tolerance = model, Box.declared(model), TOLERANCE
         probe = draw_states(model, self.box, 8, np.random.default_rng(0))
         with np.errstate(all="ignore"):
             guess = model.guess(probe)
@@ -141,6 +142,17 @@ class Bellman:
         parts = self.batches(surrogate, len(states))
         found = [self.step(surrogate, states[part], start and start[part])[0] for part in parts]
         return Choice.join([Choice.blank(self.model, 0), *found])
+
+    def rough_start(self, surrogate: Surrogate, states: States) -> Choice | None:
+        """A cheap start for many states: nearly the maximum without shocks. None where it would not repay."""
+        nodes = len(self.rule.outer) * len(self.rule.inner)
+        if nodes == 1 or len(states) * self.model.sectors * nodes < 3000:
+            return None
+        rough = copy(self)
+        rough.rule, rough.tolerance = Quadrature.of(self.model, 1), 0.05
+        jets = self.model.transition_jets(self.rule.named(self.model, states[:1], self.model.guess(states[:1])))
+        # Where risk depends on the choice, as in a portfolio, the problem without it is no guide.
+        return None if any(on_nodes(slope) for jet in jets for slope in jet[1]) else rough.choose(surrogate, states)
 
     def step(
         self, surrogate: Surrogate, states: States, start: Choice | None, respond: bool = False
@@ -198,7 +210,7 @@ class Bellman:
             newton = Newton(at, free, size, prices, model.inequality, joint=not careful or number >= 12)
             length = (np.abs(newton.controls) / size).max(axis=(1, 2))
             length[~np.isfinite(at.objective + newton.prices.sum(axis=1))] = np.nan
-            done = length < TOLERANCE
+            done = length < self.tolerance
             if done.any():
                 last = limits.clip(controls + newton.controls, controls)
                 found, dragged = self._finish(states, newton, held, last, prices, size)
@@ -245,7 +257,7 @@ class Bellman:
         for bound, mask in held.items():
             u = bound.control
             multiplier = newton.gradient_after(u) * mask
-            room = TOLERANCE * np.abs(at.hessian[u][u]) * size[:, u]
+            room = self.tolerance * np.abs(at.hessian[u][u]) * size[:, u]
             solved &= ~(multiplier * (1 - 2 * bound.side) > room).any(axis=1)
             for s, slope in enumerate(slopes[bound.side][u]):
                 gradient[:, s] += times(slope, multiplier)

@@ -25,7 +25,7 @@ class Rule:
 
 def normal_rule(shocks: int, order: int) -> Rule:
     """Gauss-Hermite with `order` nodes a shock for one or two shocks, and then monomial rules of degree 5 and 3."""
-    if shocks <= 2:
+    if shocks <= 2 or order == 1:
         nodes, weights = np.polynomial.hermite_e.hermegauss(order)
         index = np.array(list(product(range(order), repeat=shocks)), int)
         return Rule(nodes[index], (weights / weights.sum())[index].prod(axis=1))

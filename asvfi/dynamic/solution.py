@@ -112,7 +112,7 @@ class Solution:
 
     def choose(self, states: States) -> Choice:
         """The maximum at each state. It raises rather than return a failed one."""
-        choice = self.bellman.choose(self.surrogate, states)
+        choice = self.bellman.choose(self.surrogate, states, self.bellman.rough_start(self.surrogate, states))
         if not choice.solved.all():
             failed = np.flatnonzero(~choice.solved)
             raise ArithmeticError(f"the maximisation failed at {len(failed)} points, first at point {failed[0]}")

@@ -106,3 +106,13 @@ def test_quadrature_has_the_normal_moments(shocks):
     np.testing.assert_allclose(rule.nodes.T * rule.weights @ rule.nodes, np.eye(shocks), atol=1e-12)
     if shocks <= 6:
         np.testing.assert_allclose((rule.nodes**2).T * rule.weights @ rule.nodes**2, 1 + 2 * np.eye(shocks), atol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["two sectors", "six sectors", "two states and a common shock"])
+def test_a_rough_start_leads_to_the_same_choice(name):
+    bellman, surrogate, _ = setting(name)
+    states = draw_states(bellman.model, bellman.box, 200, np.random.default_rng(2))
+    start = bellman.rough_start(surrogate, states)
+    assert start.solved.all()
+    warm, cold = (bellman.choose(surrogate, states, given).controls for given in (start, None))
+    np.testing.assert_allclose(warm, cold, atol=1e-7)
