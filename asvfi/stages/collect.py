@@ -80,5 +80,7 @@ def summarise(plan: Plan) -> Summary:
             accepted &= comparison
             remark = " (a comparison, which does not fail the run)" if comparison else ""
             notes.append(f"{folder}{remark}: {verdict['advice'].item()}")
+        elif advice := verdict["advice"].item():
+            notes.append(f"{folder}: {advice}")
     columns = ["case", "status", *_COLUMNS.values(), "sweeps", "ranks", "seconds"]
     return Summary(columns=columns, rows=rows, notes=notes, accepted=accepted)
