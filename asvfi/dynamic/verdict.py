@@ -14,9 +14,10 @@ def judge(case: Case, candidate: xr.Dataset, errors: xr.Dataset) -> tuple[str, s
     outcome = candidate.attrs["outcome"]
     method = "" if case.method == "lifted" else f" Method {case.method} is often too coarse or unstable: use lifted."
     if outcome == "failed":
-        return outcome, (
-            f"{candidate.attrs['failure']} Check the controls' bounds and guesses, that the constraints can be met a "
-            f"little beyond the states' ranges, and that the problem is concave.{method}"
+        return outcome, candidate.attrs["failure"] + (
+            method
+            or " Check the controls' bounds and guesses, that the constraints can be met a little beyond the states' "
+            "ranges, and that the problem is concave."
         )
     if outcome == "not converged":
         return outcome, (

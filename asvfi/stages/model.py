@@ -33,6 +33,7 @@ from asvfi.parallel import World
 from asvfi.storage import Restart
 from asvfi.surrogates.spectral.surrogate import Surrogate
 
+FULL_MISFIT = 0.01
 _SETTLED = ("settled_own", "settled_shared")
 _SPECTRUM = ("eigenvalue", "eigenvalue_low", "eigenvalue_high")
 _TOTALS = ("sweeps", "failed_states", "retried_states")
@@ -147,6 +148,9 @@ def subspace(case: Case, gradients: xr.Dataset) -> xr.Dataset:
         found = approximate(model, case.method, box, _sample(gradients)[0], budget, case.solver.dimension, case.seed)
     except np.linalg.LinAlgError as error:
         return _failed(gradients, f"The GP could not be fitted to the gradients ({error}).")
+    misfit, inputs = found.prior.noise, len(model.states) * model.sectors
+    if case.method == "full" and inputs > 10 and misfit > FULL_MISFIT:  # its sweeps are slow, and would be in vain
+        return _failed(gradients, f"A GP on all {inputs} states misses even one Bellman step by {misfit:.0%}.")
     spectrum: datasets.Variables = {
         name: (("feature",), row) for name, row in zip(_SPECTRUM, found.spectrum, strict=True)
     }

@@ -116,3 +116,9 @@ def test_a_solution_stored_in_format_1_opens_whole():
     error = np.abs(solution.value(capital=true["capital"]) - true["value"])
     assert np.all(error <= 3 * solution.value_std(capital=true["capital"]))
     assert error.max() <= 1e-5
+
+
+def test_the_full_gp_gives_up_at_once_on_many_sectors():
+    with pytest.raises(asvfi.NotSolvedError, match=r"all 20 states misses .* use lifted") as refusal:
+        asvfi.solve(sectors=20, method="full")
+    assert refusal.value.errors["sweeps"] == 0
