@@ -74,9 +74,13 @@ def training_box(model: Equations, reached: States | None = None) -> Box:
             continue
         low, high = axis.at(-1 - 2 * PADDING), axis.at(1 + 2 * PADDING)
         if reached is not None:
-            values, far = reached.columns()[place], 1.5 if axis.warp > LONG_WARP else 3.0
-            low = np.clip(np.nanmin(values), axis.at(-far), low)
-            high = np.clip(np.nanmax(values), high, axis.at(far))
+            # A long range grows downwards only: above it, the pilot's value function is too wild to start from.
+            values, (down, up) = (
+                reached.columns()[place],
+                (1.5, 1 + 2 * PADDING) if axis.warp > LONG_WARP else (3.0, 3.0),
+            )
+            low = np.clip(np.nanmin(values), axis.at(-down), low)
+            high = np.clip(np.nanmax(values), high, axis.at(up))
         at_low, at_high = _walls(model, declared, place)
         low, high = axis.low if at_low else float(low), axis.high if at_high else float(high)
         # V bends most next to a wall, so the axis is stretched there.
