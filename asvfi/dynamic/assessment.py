@@ -20,10 +20,6 @@ BINS = np.arange(-16, 1.01, 0.25)
 """Edges of the histogram of log10 Euler errors."""
 
 
-def _gathered(world: World, choice: Choice) -> Choice:
-    return Choice(*map(world.concatenate, vars(choice).values()))
-
-
 def _region(name: str, euler: Array, bellman: Array) -> datasets.Variables:
     """Mean, 99.9% quantile and maximum, and the distribution behind them. A failed state makes them NaN."""
     found: datasets.Variables = {}
@@ -48,7 +44,7 @@ def assess(candidate: xr.Dataset, settings: AccuracySettings, seed: int, world: 
         choice = bellman.choose(surrogate, states[mine]) if known is None else known[mine]
         shocks = random_shocks(model, len(states), next(rngs), mine)
         errors = measure(bellman, surrogate, states[mine], choice, shocks, settings.draws)
-        return _gathered(world, choice), world.concatenate(errors.euler), world.concatenate(errors.bellman)
+        return choice.gathered(world), world.concatenate(errors.euler), world.concatenate(errors.bellman)
 
     fresh = draw_states(model, bellman.box, max(settings.states, settings.paths), next(rngs))
     choice, euler, residual = errors_at(fresh, None)
@@ -65,7 +61,7 @@ def assess(candidate: xr.Dataset, settings: AccuracySettings, seed: int, world: 
     order = np.arange(settings.periods * len(starts[mine])).reshape(settings.periods, len(starts[mine])).T.ravel()
     local, chosen = States.join([states for states, _ in path])[order], Choice.join([made for _, made in path])[order]
     gaps = world.concatenate(chosen.value - surrogate.predict(local.own, local.shared)) / model.sectors
-    visited, chosen = States(world.concatenate(local.own), world.concatenate(local.shared)), _gathered(world, chosen)
+    visited, chosen = States(world.concatenate(local.own), world.concatenate(local.shared)), chosen.gathered(world)
     later = np.flatnonzero(np.arange(len(visited)) % settings.periods >= settings.periods // 3)
     picked = np.sort(next(rngs).permutation(later)[: settings.states])
     _, path_euler, path_residual = errors_at(visited[picked], chosen[picked])

@@ -18,6 +18,7 @@ from asvfi.dynamic.lagrangian import expand, times, total
 from asvfi.dynamic.newton import Newton, Response
 from asvfi.dynamic.shocks import Quadrature, nodes_needed, on_nodes
 from asvfi.models.equations import Array, Equations, States, stack
+from asvfi.parallel import World
 from asvfi.surrogates.spectral.chebyshev import Axis
 from asvfi.surrogates.spectral.regression import row_size
 from asvfi.surrogates.spectral.surrogate import Surrogate
@@ -64,6 +65,10 @@ class Choice(_ByState):
             (len(model.states), model.sectors),
         ]
         return Choice(*(np.full((points, *shape), np.nan) for shape in shapes), *np.zeros((2, points), bool))
+
+    def gathered(self, world: World) -> "Choice":
+        """All ranks' shares, joined in rank order."""
+        return Choice(*(world.concatenate(getattr(self, field.name)) for field in fields(self)))
 
     @staticmethod
     def join(parts: "list[Choice]") -> "Choice":
@@ -116,9 +121,7 @@ class Bellman:
         with np.errstate(all="ignore"):
             guess = model.guess(probe)
             self.bounds = find_bounds(model, probe)
-            self.nodes = nodes_needed(
-                model, self.box.own + self.box.shared, probe, any(b.reachable for b in self.bounds)
-            )
+            self.nodes = nodes_needed(model, self.box.own + self.box.shared, probe, self.may_bind)
             jets = model.transition_jets(model.named(probe, guess))
         self.rule = Quadrature.of(model, self.nodes)
         self.scale = np.abs(guess).mean(axis=(0, 2))
@@ -127,6 +130,11 @@ class Bellman:
                 np.mean(np.abs(jet[1][u])) / (a.high - a.low) for jet, a in zip(jets, self.box.own, strict=True)
             )
             self.scale[u] = 0.05 / reach if 0 < reach < np.inf else 0.05 * size or 1.0
+
+    @property
+    def may_bind(self) -> bool:
+        """Whether some bound can be reached, and so put a kink in the value function."""
+        return any(bound.reachable for bound in self.bounds)
 
     def batches(self, surrogate: Surrogate, count: int, fitting: bool = False) -> Iterator[slice]:
         """Slices of `count` states, each small enough for its work to stay in the processor's cache."""

@@ -16,7 +16,7 @@ import xarray as xr
 from asvfi.dynamic import datasets, dynamics, effects
 from asvfi.dynamic.approximation import Sample, approximate
 from asvfi.dynamic.assessment import assess
-from asvfi.dynamic.bellman import Choice
+from asvfi.dynamic.bellman import Bellman, Choice
 from asvfi.dynamic.budget import Budget, Estimate, Shape
 from asvfi.dynamic.candidate import diagnostics, progress_variables, read_progress
 from asvfi.dynamic.checks import check_start
@@ -56,10 +56,8 @@ def estimate(case: Case, model: Any = None) -> Estimate:
     small = case.model_copy(update={"sectors": 2, "parameters": {}}) if case.sectors > 50_000 else case
     equations = Equations(declare(small, model))
     shape = replace(Shape.of(equations), sectors=case.sectors)
-    with np.errstate(all="ignore"):
-        bellman = datasets.operator(xr.Dataset(attrs={"declaration": json.dumps(equations.declaration)}))
-    kinked = any(bound.reachable for bound in bellman.bounds)
-    budget = Budget.of(shape, case.method, case.solver, case.solver.rounds - 1, kinked)
+    bellman = Bellman(equations)
+    budget = Budget.of(shape, case.method, case.solver, case.solver.rounds - 1, bellman.may_bind)
     return budget.estimate(shape, len(bellman.rule.inner) * len(bellman.rule.outer), case.accuracy)
 
 
@@ -95,7 +93,7 @@ def sample(case: Case, round: int, previous: xr.Dataset | None, model: Any = Non
         equations = Equations(declare(case, model))
         box = training_box(equations)
         base = datasets.seed_dataset(json.dumps(equations.declaration), box)
-        base.attrs.update(round=round, kinked=int(any(bound.reachable for bound in datasets.operator(base).bounds)))
+        base.attrs.update(round=round, kinked=int(datasets.operator(base).may_bind))
         surrogate = (
             cold_start(datasets.operator(base), box, rng) if previous is None else warm_start(equations, previous)
         )
@@ -122,7 +120,7 @@ def gradients(states: xr.Dataset, world: World) -> xr.Dataset:
         return states
     points = datasets.read_states(states)
     mine = datasets.operator(states).choose(Surrogate.from_variables(states), points[world.share(len(points))])
-    choice = Choice(*map(world.concatenate, vars(mine).values()))
+    choice = mine.gathered(world)
     if (failed := int((~choice.solved).sum())) > 3 * MOST_FAILURES * len(points):
         counted = states.assign(failed_states=states["failed_states"] + failed)
         return _failed(counted, f"The maximisation failed at {failed} of {len(points)} states.")
