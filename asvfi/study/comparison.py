@@ -10,9 +10,9 @@ import xarray as xr
 
 from asvfi.config.study import BUDGETS, StudyConfig
 from asvfi.parallel import World
+from asvfi.study.datasets import held_out_of, inputs_of, samples_of
 from asvfi.study.fitting import GP_SLOPES, fit_one
 from asvfi.study.measures import errors
-from asvfi.study.sampling import held_out_of, inputs_of, samples_of
 from asvfi.study.sources import largest_subset
 from asvfi.surrogates import checks
 

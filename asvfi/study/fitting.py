@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from asvfi.config.study import StudyConfig
-from asvfi.study.sampling import inputs_of, samples_of
+from asvfi.study.datasets import inputs_of, samples_of
 from asvfi.surrogates import stored
 from asvfi.surrogates.asgp import ASGP, GaussianProcess
 from asvfi.surrogates.checks import Samples

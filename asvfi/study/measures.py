@@ -11,8 +11,8 @@ import xarray as xr
 from sklearn.base import clone
 
 from asvfi.config.study import StudyConfig
+from asvfi.study.datasets import grid_points, held_out_of, inputs_of, samples_of
 from asvfi.study.fitting import fit_to
-from asvfi.study.sampling import grid_points, held_out_of, inputs_of, samples_of
 from asvfi.surrogates import checks, stored, subspace
 from asvfi.surrogates.asgp import GaussianProcess
 from asvfi.surrogates.inputs import Inputs

@@ -99,7 +99,6 @@ class Runner:
         differenced = with_gradients and self.method in gradients.STEPS
         if differenced:
             steps = (self._study.step or gradients.STEPS[self.method]) * self._inputs.stretch(mine)
-            offsets = gradients.difference_offsets(mine, steps, self._inputs.bounds, self.method)
         try:
             for row, point in enumerate(mine):
                 if time.monotonic() - self._shown_at > 0.5:
@@ -109,8 +108,9 @@ class Runner:
                     result = self._results(point[None])[0]
                     values[row] = result[:, 0]
                     if differenced:
-                        shifted = self._results(gradients.difference_points(point, offsets[row]))[:, :, 0]
-                        slopes[row] = gradients.difference_quotients(values[row], shifted, offsets[row])
+                        slopes[row] = gradients.finite_differences(
+                            self._values, point, values[row], steps[row], self._inputs.bounds, self.method
+                        )
                     elif with_gradients and self.method == "supplied":
                         slopes[row] = result[:, 1:]
                 except RunFailedError as failure:
@@ -118,6 +118,9 @@ class Runner:
         finally:
             self._journal.save()
         return Runs(*map(self._world.concatenate, (mine, values, slopes, np.array(messages, dtype=object))))
+
+    def _values(self, points: np.ndarray) -> np.ndarray:
+        return self._results(points)[:, :, 0]
 
     def _results(self, points: np.ndarray) -> np.ndarray:
         """(n, outputs, 1 + inputs) if the function supplies gradients, else (n, outputs, 1)."""

@@ -12,28 +12,11 @@ from asvfi.config.study import StudyConfig
 from asvfi.errors import InputError
 from asvfi.parallel import World
 from asvfi.study import sources
+from asvfi.study.datasets import grid_points, inputs_of
 from asvfi.study.runner import Journal, Runner, Runs
 from asvfi.surrogates import gradients
 from asvfi.surrogates.checks import FEWEST_SAMPLES, Samples
 from asvfi.surrogates.inputs import Inputs
-
-
-def inputs_of(dataset: xr.Dataset) -> Inputs:
-    """The distributions that a study's dataset carries."""
-    return Inputs(Inputs.described(json.loads(dataset.attrs["distributions"])))
-
-
-def samples_of(runs: xr.Dataset, output: int) -> Samples:
-    """The training samples of one output, in physical units."""
-    slopes = runs["gradient"].to_numpy()[:, output] if "gradient" in runs else None
-    return Samples(runs["x"].to_numpy(), runs["y"].to_numpy()[:, output], slopes)
-
-
-def held_out_of(runs: xr.Dataset, output: int, otherwise: Samples) -> Samples:
-    """The test points of one output, or `otherwise` if the study has none."""
-    if "test_x" not in runs:
-        return otherwise
-    return Samples(runs["test_x"].to_numpy(), runs["test_y"].to_numpy()[:, output], None)
 
 
 def design(study: StudyConfig, seed: int) -> xr.Dataset:
@@ -107,11 +90,6 @@ def run(
     return dataset.assign_attrs(gradients=method, training_runs=calls, attempted_points=len(attempted.points))
 
 
-def grid_points(dataset: xr.Dataset) -> np.ndarray:
-    """The points (side^2, 2) of the grid, with the first input varying slowest."""
-    return np.stack(np.meshgrid(*dataset["grid_axis"].to_numpy().T, indexing="ij"), axis=-1).reshape(-1, 2)
-
-
 def _require_enough(runs: Runs) -> None:
     failed = runs.take(runs.messages != "")
     if len(runs.points) - len(failed.points) < FEWEST_SAMPLES:
@@ -139,7 +117,7 @@ def _adapt(study: StudyConfig, seed: int, inputs: Inputs, runner: Runner, world:
 
     Rank 0 decides and the others serve it, so that rounding cannot send ranks down different paths.
     """
-    from asvfi.study.fitting import chaos_estimator
+    from asvfi.study.fitting import chaos_estimator  # only this step needs scikit-learn
     from asvfi.surrogates.adaptive import ToleranceError
 
     batches: list[Runs] = []

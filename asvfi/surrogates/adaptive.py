@@ -200,10 +200,9 @@ def _run(function: Function, gradient: Function | str | None, inputs: Inputs, po
         slopes = None if gradient is None else checks.matrix("the gradient", gradient(points), len(inputs))
         return Samples(points, values[:, 0], slopes)
     steps = gradients.STEPS[gradient] * inputs.stretch(points)
-    offsets = gradients.difference_offsets(points, steps, inputs.bounds, gradient)
     quotients = [
-        gradients.difference_quotients(value, evaluate(gradients.difference_points(point, offset)), offset)
-        for point, value, offset in zip(points, values, offsets, strict=True)
+        gradients.finite_differences(evaluate, point, value, step, inputs.bounds, gradient)
+        for point, value, step in zip(points, values, steps, strict=True)
     ]
     return Samples(points, values[:, 0], np.concatenate(quotients))
 

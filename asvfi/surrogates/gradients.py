@@ -1,5 +1,7 @@
 """Gradients for those who have none: finite differences of a function, and linear fits to a table of runs."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -17,28 +19,26 @@ def runs_per_sample(scheme: str, inputs: int) -> int:
     return 1 + inputs * {"forward": 1, "central": 2}.get(scheme, 0)
 
 
-def difference_offsets(points: np.ndarray, steps: np.ndarray, bounds: np.ndarray, scheme: str) -> np.ndarray:
-    """Offsets (samples, runs, inputs) to try along each input: one run for "forward", two for "central".
+def finite_differences(
+    evaluate: Callable[[np.ndarray], np.ndarray],
+    point: np.ndarray,
+    value: np.ndarray,
+    steps: np.ndarray,
+    bounds: np.ndarray,
+    scheme: str,
+) -> np.ndarray:
+    """The gradient (outputs, inputs) at `point`, where `evaluate` (n, inputs) -> (n, outputs) gives `value`.
 
-    `steps` is (samples, inputs) and `bounds` (2, inputs). Near a bound the differences turn one-sided,
+    `steps` is (inputs,) and `bounds` (2, inputs). Near a bound the differences turn one-sided,
     at the same order of accuracy, so that no run leaves the support.
     """
-    fits_above, fits_below = points + steps < bounds[1], points - steps > bounds[0]
+    fits_above, fits_below = point + steps < bounds[1], point - steps > bounds[0]
     first = np.where(fits_above, steps, -steps)
-    offsets = [first] if scheme == "forward" else [first, np.where(fits_above & fits_below, -first, 2 * first)]
-    # Adding and subtracting gives the offsets that floating point will really take.
-    return (points[:, None] + np.stack(offsets, axis=1)) - points[:, None]
-
-
-def difference_points(point: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """The points (runs * inputs, inputs) that one sample's `offsets` (runs, inputs) lead to."""
-    return (point + offsets[:, :, None] * np.eye(len(point))).reshape(-1, len(point))
-
-
-def difference_quotients(value: np.ndarray, shifted: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """The gradient (outputs, inputs) from `value` (outputs,) and the values `shifted` at `difference_points`."""
+    wanted = [first] if scheme == "forward" else [first, np.where(fits_above & fits_below, -first, 2 * first)]
+    offsets = (point + np.array(wanted)) - point  # those that floating point will really take
+    shifted = evaluate((point + offsets[:, :, None] * np.eye(len(point))).reshape(-1, len(point)))
     slopes = (shifted - value).T.reshape(len(value), *offsets.shape) / offsets
-    if len(offsets) == 1:
+    if scheme == "forward":
         return slopes[:, 0]
     return (slopes[:, 0] * offsets[1] - slopes[:, 1] * offsets[0]) / (offsets[1] - offsets[0])
 

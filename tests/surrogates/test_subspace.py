@@ -83,11 +83,13 @@ def test_bad_input_names_its_cause(rule, G, cause):
 @given(st.floats(0, 1), st.floats(0, 1), st.sampled_from(["forward", "central"]))
 def test_differences_stay_inside_the_support_and_keep_their_order(a, b, scheme):
     point, step = np.array([a, b]), 1e-4
-    offsets = gradients.difference_offsets(point[None], np.full((1, 2), step), np.array([[0, 0], [1, 1]]), scheme)[0]
-    shifted = gradients.difference_points(point, offsets)
-    assert shifted.min() >= 0
-    assert shifted.max() <= 1
-    slope = gradients.difference_quotients(np.exp([a - b]), np.exp(shifted @ [[1], [-1]]), offsets)
+
+    def evaluate(points):
+        assert 0 <= points.min() <= points.max() <= 1
+        return np.exp(points @ [[1], [-1]])
+
+    bounds = np.array([[0, 0], [1, 1]])
+    slope = gradients.finite_differences(evaluate, point, np.exp([a - b]), np.full(2, step), bounds, scheme)
     np.testing.assert_allclose(slope[0], np.exp(a - b) * np.array([1, -1]), rtol=step if scheme == "forward" else 1e-8)
 
 
