@@ -1,5 +1,6 @@
 """Atomic writes and content hashes. Light enough for the process that drives a run."""
 
+import ast
 import hashlib
 import json
 import os
@@ -46,6 +47,22 @@ def array_digest(array: Any) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+
+
+def content_digest(path: Path) -> str:
+    """A hash of what a file says: of Python without its comments, docstrings and layout, and else of its bytes."""
+    if path.suffix != ".py":
+        return file_digest(path)
+    try:
+        tree = ast.parse(path.read_bytes())
+    except (SyntaxError, ValueError):
+        return file_digest(path)
+    blocks: list[ast.AST] = [tree]
+    for block in blocks:
+        if isinstance(body := getattr(block, "body", None), list):
+            body[:] = [line for line in body if not (isinstance(line, ast.Expr) and type(line.value) is ast.Constant)]
+            blocks += body
+    return digest(ast.unparse(tree))
 
 
 def source_digest(*parts: str) -> str:
