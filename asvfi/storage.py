@@ -1,12 +1,15 @@
 """Datasets on disk: self-describing NetCDF files that are either whole or absent."""
 
 import json
+import mmap
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import netCDF4
 import xarray as xr
@@ -15,11 +18,16 @@ from asvfi.errors import InputError
 from asvfi.files import replacing
 
 FORMAT_VERSION = 1
+_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _PACKAGES = ("asvfi", "numpy", "scipy", "scikit-learn", "sympy", "xarray", "netCDF4", "mpi4py", "snakemake")
 
 
 class DamagedFileError(InputError):
-    """A file that cannot be read, or lacks part of what was written."""
+    """A file whose bytes can be read, but lack part of what was written."""
+
+
+class ForeignFileError(InputError):
+    """A file that another program wrote."""
 
 
 @cache
@@ -39,38 +47,58 @@ def write(dataset: xr.Dataset, path: str | os.PathLike[str]) -> None:
             raise OSError(f"could not write {path} ({error}). Is the disk full, or over its quota?") from error
 
 
+@contextmanager
+def _opened(path: Path) -> Iterator[netCDF4.Dataset]:
+    """A whole file that this asvfi can read.
+
+    Python maps the file and HDF5 only parses it. So a permission or a stale handle is never taken for damage, and
+    another program's HDF5 lock is no obstacle.
+    """
+    try:
+        with path.open("rb") as file:
+            content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if path.stat().st_size else b""
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if not _SIGNATURE.startswith(content[: len(_SIGNATURE)]):
+        raise ForeignFileError(f"{path} was not written by asvfi: it is not a NetCDF-4 file")
+    try:
+        with netCDF4.Dataset(path.name, memory=content) as opened:
+            if (found := getattr(opened, "format_version", None)) is None:
+                raise ForeignFileError(f"{path} was not written by asvfi: it has no format version")
+            if found not in range(1, FORMAT_VERSION + 1):
+                raise InputError(
+                    f"{path} has format version {found}, and this asvfi reads up to {FORMAT_VERSION}: upgrade asvfi"
+                )
+            if missing := set(json.loads(opened.contents)) - set(opened.variables):
+                raise DamagedFileError(f"{path} is incomplete: it lacks {', '.join(sorted(missing))}")
+            yield opened
+    except (OSError, RuntimeError) as error:
+        raise DamagedFileError(f"{path} is damaged ({error})") from error
+
+
 def read(path: str | os.PathLike[str]) -> xr.Dataset:
-    """Load a dataset that `write` made, whole, and close its file."""
+    """Load a dataset that `write` made, as it was stored: its `format_version` may be any up to the current one."""
     if not Path(path).is_file():
         raise InputError(f"there is no file {path}")
-    try:
-        dataset = xr.load_dataset(Path(path), engine="netcdf4", decode_times=False, decode_timedelta=False)
-    except (OSError, RuntimeError) as error:
-        raise DamagedFileError(f"{path} is damaged, or is not a NetCDF file ({error})") from error
-    found = dataset.attrs.get("format_version")
-    if found is None:
-        raise DamagedFileError(f"{path} was not written by asvfi: it has no format version")
-    if found != FORMAT_VERSION:
-        raise InputError(f"{path} has format version {found}, and this asvfi reads version {FORMAT_VERSION}")
-    if missing := set(json.loads(dataset.attrs["contents"])) - set(dataset.variables):
-        raise DamagedFileError(f"{path} is incomplete: it lacks {', '.join(sorted(missing))}")
+    with _opened(Path(path)) as opened:
+        store = xr.backends.NetCDF4DataStore(opened)
+        dataset = xr.open_dataset(store, decode_times=False, decode_timedelta=False).load()
+    dataset.set_close(None)
     return dataset
 
 
-def is_whole(path: Path) -> bool:
-    """Whether `path` is complete and of this format, judged quickly from its header.
+def attributes(path: Path) -> dict[str, Any]:
+    """The attributes alone, which is quicker, with the checks of `read`."""
+    with _opened(path) as opened:
+        return {name: opened.getncattr(name) for name in opened.ncattrs()}
 
-    A dataset may name, in its attribute `companion`, a file beside it without which it is not complete.
-    """
+
+def is_whole(path: Path) -> bool:
     try:
-        with netCDF4.Dataset(path) as file:
-            return (
-                getattr(file, "format_version", None) == FORMAT_VERSION
-                and set(json.loads(file.contents)) <= set(file.variables)
-                and ("companion" not in file.ncattrs() or is_whole(path.with_name(file.companion)))
-            )
-    except OSError:
+        found = attributes(path)
+    except InputError:
         return False
+    return "companion" not in found or is_whole(path.with_name(found["companion"]))
 
 
 class Restart:
@@ -89,10 +117,15 @@ class Restart:
         self._saved_at = time.monotonic()
 
     def load(self) -> xr.Dataset | None:
-        """The last saved state, or None if the file is absent, damaged or belongs to other settings."""
+        """The last saved state, or None if the file is absent, damaged or belongs to other settings.
+
+        A file that merely cannot be read raises, since the work in it would be repeated and then overwritten.
+        """
+        if not self.path.exists():
+            return None
         try:
             dataset = read(self.path)
-        except InputError:
+        except DamagedFileError:
             return None
         return dataset if dataset.attrs.pop("restart_key", None) == self.key else None
 
