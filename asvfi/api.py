@@ -6,11 +6,18 @@ from typing import Any
 import psutil
 import xarray as xr
 from pydantic import ValidationError
+from threadpoolctl import threadpool_limits
 
 from asvfi import storage
-from asvfi.dynamic.settings import Case
-from asvfi.dynamic.solution import Solution
+from asvfi.config.reading import explain
 from asvfi.errors import InputError
+from asvfi.parallel import World
+from asvfi.settings import Case
+from asvfi.solution.assessment import errors
+from asvfi.solution.checks import check
+from asvfi.solution.solution import Solution
+from asvfi.solution.verdict import verdict
+from asvfi.solver import checkpoints, rounds
 
 
 class NotSolvedError(RuntimeError):
@@ -35,22 +42,20 @@ def solve(model: Any = "growth", *, warm_start: Solution | None = None, **settin
     `model` is a built-in name, `file.py:name`, a `Model`, or a function of the sectors that returns one. The other
     keywords are the config's: sectors, method, parameters, uncertain, seed, solver and accuracy.
     """
-    from threadpoolctl import threadpool_limits
-
-    from asvfi.config.reading import explain
-    from asvfi.parallel import World
-    from asvfi.stages import model as stages
 
     try:
         case = Case(model=model if isinstance(model, str) else "", **settings)
     except ValidationError as error:
         raise InputError(explain(error, settings, "this call")) from None
-    stages.estimate(case, model).require(psutil.virtual_memory().total, case.method)
-    previous, world = warm_start.dataset if warm_start else None, World()
+    rounds.estimate(case, model).require(psutil.virtual_memory().total, case.method)
     with threadpool_limits(1):  # the matrices are small, and threads slow them down
-        stages.check(case, model, previous)
-        candidate = stages.rounds(case, previous, model)
-        judged, solution = stages.verdict(case, candidate, stages.errors(case, candidate, world))
+        equations = rounds.declare(case, model)
+        start = checkpoints.warm_start(equations, warm_start.dataset) if warm_start else None
+        check(case, equations)
+        candidate = checkpoints.unless_stopped(
+            None, lambda: checkpoints.of_candidate(rounds.solve_rounds(case, equations, start))
+        )
+        judged, solution = verdict(case, candidate, errors(case, candidate, World()))
     if solution is None:
         raise NotSolvedError(judged)
     return Solution(solution.assign_attrs(config=case.model_dump_json(), seed=case.seed))

@@ -14,14 +14,15 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import asvfi
-from asvfi.dynamic import datasets
-from asvfi.dynamic.accuracy import measure
-from asvfi.dynamic.settings import Case
-from asvfi.dynamic.simulation import random_shocks
+from asvfi.bellman.paths import random_shocks
 from asvfi.models.equations import States
 from asvfi.parallel import World
-from asvfi.stages import model as stages
-from asvfi.surrogates.spectral.surrogate import Surrogate
+from asvfi.settings import Case
+from asvfi.solution.assessment import assess
+from asvfi.solution.euler import measure
+from asvfi.solution.verdict import verdict
+from asvfi.solver import checkpoints, rounds
+from asvfi.value.function import ValueFunction
 
 REFERENCE = click.option("--reference", type=Path, default=Path(__file__).parents[1] / "tests/dynamic/reference")
 CALIBRATIONS = [{"gamma": 1.0}, {"gamma": 5.0}, {"beta": 0.8}, {"beta": 0.99}, {"zeta": 0.1}]
@@ -95,14 +96,15 @@ def methods(reference):
     for _, sectors, parameters, true in cases(reference, "growth_paper_*.json"):
         for method in ("lifted", "linear", "full")[: 3 if sectors <= 10 else 2]:
             case, began = Case(sectors=sectors, method=method, parameters=parameters), time.process_time()
-            candidate = stages.rounds(case)
-            judged = stages.verdict(case, candidate, stages.errors(case, candidate, World()))[0]
+            solved = rounds.solve_rounds(case, rounds.declare(case))
+            candidate = checkpoints.of_candidate(solved)
+            judged = verdict(case, candidate, assess(solved, case.accuracy, case.seed, World()))[0]
             seconds, found = time.process_time() - began, ["", "", ""]
             if "coefficients" in candidate:
-                bellman, surrogate = datasets.operator(candidate), Surrogate.from_variables(candidate)
+                bellman, fitted = checkpoints.read_operator(candidate), ValueFunction.from_variables(candidate)
                 states = States(true["capital"][:, None], np.zeros((len(true["value"]), 0)))
-                ahead = bellman.model.advance(states, bellman.choose(surrogate, states).controls).own[:, 0]
-                error, value = np.abs(ahead / true["next_capital"] - 1), surrogate.predict(states.own, states.shared)
+                ahead = bellman.model.advance(states, bellman.choose(fitted, states).controls).own[:, 0]
+                error, value = np.abs(ahead / true["next_capital"] - 1), fitted.predict(states.own, states.shared)
                 found = [error.mean(), error.max(), np.abs(value - true["value"]).max() / sectors]
             row(sectors, f"`{method}`", judged["status"].item(), *found, float(judged["euler_mean"]), f"{seconds:.1f}")
 
@@ -153,7 +155,7 @@ def ergodic_error(solution):
     capital = solution.simulate(periods=200, paths=8, seed=7)["capital"].values[:, 100::4]
     states = solution.states(capital=capital.reshape(-1, solution.model.sectors))
     shocks = random_shocks(solution.model, len(states), np.random.default_rng(8))
-    return measure(solution.bellman, solution.surrogate, states, solution.choose(states), shocks, 2).euler.mean()
+    return measure(solution.bellman, solution.fitted, states, solution.choose(states), shocks, 2).euler.mean()
 
 
 if __name__ == "__main__":

@@ -7,14 +7,16 @@ from solutions import solved
 from steps import fresh_states
 
 import asvfi
-from asvfi.dynamic.assessment import assess
-from asvfi.dynamic.settings import AccuracySettings
 from asvfi.parallel import World
+from asvfi.settings import AccuracySettings, Case
+from asvfi.solution.assessment import assess
+from asvfi.solver import rounds
 
 
 def _calls(path, many):
     """Each job, what it adds to the size, and its call."""
     solution, accuracy = asvfi.load(path), AccuracySettings()
+    case = Case(sectors=solution.model.sectors)
     capital = fresh_states(solution.bellman, many).own[:, 0]
     yield "`asvfi.load`", "", partial(asvfi.load, path)
     for method in solution.value, solution.policy:
@@ -23,7 +25,7 @@ def _calls(path, many):
     for paths in 1, 32:
         yield "`simulate`", f", {paths} x 200 periods", partial(solution.simulate, periods=200, paths=paths)
     size = f", {accuracy.states} states and {accuracy.paths} paths"
-    yield "error measurement", size, partial(assess, solution.dataset, accuracy, 1, World())
+    yield "error measurement", size, partial(assess, rounds.solve_rounds(case, solution.model), accuracy, 1, World())
 
 
 def measure(small):

@@ -22,7 +22,7 @@ SCALE = (1 - BETA * (1 - DELTA)) / (ZETA * BETA)
 def _choices(solution, capital, log_productivity, start=None):
     """The choice, next capital, growth of capital and the price of goods. `start` only saves time."""
     states = solution.states(capital=capital, log_productivity=log_productivity)
-    choice = solution.bellman.choose(solution.surrogate, states, start)
+    choice = solution.bellman.choose(solution.fitted, states, start)
     consumption, investment = choice.controls.swapaxes(0, 1)
     price = (consumption[:, :1] / SCALE) ** (-1 / 0.25)
     return choice, (1 - DELTA) * capital + investment, investment / capital - DELTA, price

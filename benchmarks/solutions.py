@@ -19,7 +19,7 @@ def solved(sectors):
 
 
 if __name__ == "__main__":
-    import asvfi.stages.model  # The peers' imports are not timed either.
+    import asvfi.api  # The peers' imports are not timed either.
 
     solution, seconds = timed(lambda: asvfi.solve(sectors=int(sys.argv[1])))
     solution.save("solution.nc")

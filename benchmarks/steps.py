@@ -15,12 +15,11 @@ from measuring import Figure, Row, allocated, timed
 from solutions import solved
 
 import asvfi
-from asvfi.dynamic.approximation import first_guess
-from asvfi.dynamic.bellman import Bellman
-from asvfi.dynamic.design import draw_states, training_box
-from asvfi.dynamic.settings import Case
-from asvfi.models.equations import Equations
-from asvfi.stages.model import declare
+from asvfi.bellman.box import draw_states, training_box
+from asvfi.bellman.operator import Bellman
+from asvfi.settings import Case
+from asvfi.solver.approximation import first_guess
+from asvfi.solver.rounds import declare
 
 MOVES = (1e-3, 1e-6)
 """How far the controls are from the start, on average and relative to their mean size."""
@@ -29,7 +28,7 @@ STATES, PEER_STATES, REPEATS = 256, 32, 3
 
 @cache
 def without_shocks(sectors):
-    return Bellman(Equations(declare(Case(sectors=sectors, parameters={"sigma": 0.0}))))
+    return Bellman(declare(Case(sectors=sectors, parameters={"sigma": 0.0})))
 
 
 def fresh_states(bellman, count=STATES):
@@ -40,13 +39,13 @@ def next_capital(bellman, states, choice):
     return bellman.model.advance(states, choice.controls).own[:, 0]
 
 
-def _scaled(surrogate, factor):
-    return replace(surrogate, coefficients=factor * surrogate.coefficients)
+def _scaled(fitted, factor):
+    return replace(fitted, coefficients=factor * fitted.coefficients)
 
 
-def _factor(bellman, surrogate, states, move):
+def _factor(bellman, fitted, states, move):
     """The factor on the value function that moves the controls by `move`."""
-    controls, moved = (bellman.choose(_scaled(surrogate, f), states[:PEER_STATES]).controls for f in (1, 1.001))
+    controls, moved = (bellman.choose(_scaled(fitted, f), states[:PEER_STATES]).controls for f in (1, 1.001))
     return 1 + 0.001 * move * np.abs(controls).mean() / np.abs(moved - controls).mean()
 
 
@@ -79,14 +78,14 @@ def ipopt_solve_seconds(sectors):
     return {name: ipopt_step(sectors, MOVES[0], name == "tuned")[0] for name in ("stock", "tuned")}
 
 
-def _our_step(bellman, surrogate, move):
+def _our_step(bellman, fitted, move):
     """As `ipopt_step`, and the bytes that the whole sweep allocates."""
     states = fresh_states(bellman)
-    start = bellman.choose(_scaled(surrogate, _factor(bellman, surrogate, states, move)), states)
-    choice, seconds = timed(lambda: bellman.choose(surrogate, states, start), REPEATS)
+    start = bellman.choose(_scaled(fitted, _factor(bellman, fitted, states, move)), states)
+    choice, seconds = timed(lambda: bellman.choose(fitted, states, start), REPEATS)
     found = next_capital(bellman, states, choice)
-    error = np.abs(found / next_capital(bellman, states, bellman.choose(surrogate, states)) - 1).max()
-    return seconds / len(states), found, error, allocated(lambda: bellman.choose(surrogate, states, start))
+    error = np.abs(found / next_capital(bellman, states, bellman.choose(fitted, states)) - 1).max()
+    return seconds / len(states), found, error, allocated(lambda: bellman.choose(fitted, states, start))
 
 
 def measure(small):
@@ -95,13 +94,13 @@ def measure(small):
         solution, certain, size = asvfi.load(solved(sectors)[0]), without_shocks(sectors), f"{sectors} sectors"
         problems = {
             "first guess, sigma 0": (certain, _first_guess(sectors)),
-            "solved value, sigma 0": (certain, solution.surrogate),
-            "solved value, sigma 0.01": (solution.bellman, solution.surrogate),
+            "solved value, sigma 0": (certain, solution.fitted),
+            "solved value, sigma 0.01": (solution.bellman, solution.fitted),
         }
         for move in MOVES:
             peer_seconds, theirs, peer_error = ipopt_step(sectors, move, True)
-            for problem, (bellman, surrogate) in problems.items():
-                seconds, ours, error, peak = _our_step(bellman, surrogate, move)
+            for problem, (bellman, fitted) in problems.items():
+                seconds, ours, error, peak = _our_step(bellman, fitted, move)
                 job = f"{problem}, start {move:.0e} away"
                 title = f"step a state, {job}, most gap in next capital to a cold start"
                 yield Row(title, size, "python", seconds, peak, error, "tuned IPOPT", peer_seconds, peer_error)
@@ -109,7 +108,7 @@ def measure(small):
                     for name, tuned in ("stock", False), ("tuned", True):
                         ratio = ipopt_step(sectors, move, tuned)[0] / seconds
                         yield Figure(f"{size}, {job}: times faster than {name} IPOPT", ratio, at_least=20)
-                if surrogate is _first_guess(sectors) and move == MOVES[0]:
+                if fitted is _first_guess(sectors) and move == MOVES[0]:
                     gap = np.abs(ours[:PEER_STATES] / theirs - 1).max()
                     yield Figure(f"{size}: most relative gap to IPOPT's next capital", gap, at_most=1e-4)
     for name, seconds in ipopt_solve_seconds(sizes[-1]).items():

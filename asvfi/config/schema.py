@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, Positiv
 
 from asvfi.config.fields import InputFile, Name, OneOrMore, Reference
 from asvfi.config.study import StudyConfig
-from asvfi.dynamic.settings import (
+from asvfi.settings import (
     AccuracySettings,
     Case,
     Distribution,

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from asvfi.config.fields import InputFile, Reference
-from asvfi.dynamic.settings import Settings, frozen
+from asvfi.settings import Settings, frozen
 
 MOST_INPUTS = 1000
 MOST_NUMBERS = 5 * 10**7

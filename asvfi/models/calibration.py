@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from asvfi.errors import InputError, nearest
+from asvfi.models.calibrated import CalibratedModel
 from asvfi.models.declaration import Model
 from asvfi.models.expressions import NOT_A_NUMBER, Field, Tree, evaluate, symbols_in
 from asvfi.user_code import blaming, defined_in
@@ -38,7 +40,7 @@ def find_model(model: Any, sectors: int) -> Model:
 
 def calibrate(
     model: Model, sectors: int, parameters: Mapping[str, Any], uncertain: Mapping[str, tuple[float, float]]
-) -> dict[str, Any]:
+) -> CalibratedModel:
     """The declaration at given parameter values, with numeric ranges. Uncertain parameters become shared states."""
     declared = model.as_json()
     _check_symbols(declared)
@@ -72,7 +74,7 @@ def calibrate(
         declared["transition"][name] = name
     del declared["requirements"]
     listed = {name: np.asarray(value).tolist() for name, value in fixed.items()}
-    return declared | {"sectors": sectors, "parameters": listed, "uncertain": list(uncertain)}
+    return CalibratedModel(**declared | {"sectors": sectors, "parameters": listed, "uncertain": list(uncertain)})
 
 
 def _without(tree: Tree, unset: set[str]) -> Tree:
@@ -127,6 +129,9 @@ def _check_symbols(declared: dict[str, Any]) -> None:
             kind_of[name] = kind
     if not declared["states"] or not declared["controls"]:
         raise InputError("a model needs at least one state and one control")
+    for name in declared["quantities"]:
+        if "/" in name or name != name.strip() or not name.isprintable() or not re.match(r"\w", name):
+            raise InputError(f"{name!r} cannot name a quantity in a NetCDF file: start with a letter, and use no '/'")
     states = declared["states"] | declared["shared_states"]
     dimensions = {"point", "sector", "path", "period", "shock", "statistic", "value", "horizon"}
     taken = dimensions | {f"next_{name}" for name in states}

@@ -5,11 +5,12 @@ structure of the model is the float 0.0.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from asvfi.models.calibrated import CalibratedModel
 from asvfi.models.expressions import Field, Graph, Tree, symbols_in
 
 Array = NDArray[Any]
@@ -37,6 +38,14 @@ class States:
         return States(np.concatenate([part.own for part in parts]), np.concatenate([part.shared for part in parts]))
 
 
+class Jet(NamedTuple):
+    """A function's value, its `slopes[variable]` and its `curvatures[variable][control]`."""
+
+    value: Field
+    slopes: list[Field]
+    curvatures: list[list[Field]]
+
+
 def stack(fields: list[Field], points: int, sectors: int) -> Array:
     """Fields that broadcast to (points, sectors), as one array (points, fields, sectors)."""
     stacked = np.empty((points, len(fields), sectors))
@@ -48,13 +57,13 @@ def stack(fields: list[Field], points: int, sectors: int) -> Array:
 class Equations:
     """The functions of one calibrated model. Each takes the names that `named` gives."""
 
-    def __init__(self, declaration: dict[str, Any]) -> None:
+    def __init__(self, declaration: CalibratedModel) -> None:
         self.declaration = declaration
-        self.sectors: int = declaration["sectors"]
-        self.states, self.shared = list(declaration["states"]), list(declaration["shared_states"])
-        self.controls = list(declaration["controls"])
-        self.inequality = np.array([constraint["inequality"] for constraint in declaration["coupling"]], bool)
-        self.parameters = {name: np.asarray(value, float) for name, value in declaration["parameters"].items()}
+        self.sectors = declaration.sectors
+        self.states, self.shared = list(declaration.states), list(declaration.shared_states)
+        self.controls = list(declaration.controls)
+        self.inequality = np.array([constraint.inequality for constraint in declaration.coupling], bool)
+        self.parameters = {name: np.asarray(value, float) for name, value in declaration.parameters.items()}
         self.graph = graph = Graph(self.parameters)
         variables = self.controls + self.states
 
@@ -62,24 +71,23 @@ class Equations:
             first = [graph.derivative(node, name) for name in variables]
             return [node, first, [[graph.derivative(slope, name) for name in self.controls] for slope in first]]
 
-        moves = [graph.parse(declaration["transition"][name]) for name in self.states + self.shared]
+        moves = [graph.parse(declaration.transition[name]) for name in self.states + self.shared]
         self.shocks, self.common_shocks = (
-            [name for name in declaration[kind] if any(graph.derivative(move, name) != graph.zero for move in moves)]
-            for kind in ("shocks", "common_shocks")
+            [name for name in names if any(graph.derivative(move, name) != graph.zero for move in moves)]
+            for names in (declaration.shocks, declaration.common_shocks)
         )
-        reward = graph.parse(declaration["reward"])
-        terms = [graph.parse(constraint["term"]) for constraint in declaration["coupling"]]
+        reward = graph.parse(declaration.reward)
+        terms = [graph.parse(constraint.term) for constraint in declaration.coupling]
         priced = [graph.apply("mul", graph.parse(f"price {place}"), term) for place, term in enumerate(terms)]
         lagrangian = jet(graph.apply("add", reward, *priced))
-        # Each jet is [value, derivatives by variable, second derivatives by variable and control].
         self.period = graph.program([reward, lagrangian[1], lagrangian[2], [jet(term)[:2] for term in terms]])
-        self.transition_jets = graph.program([jet(move) for move in moves[: len(self.states)]])
+        self._transition_jets = graph.program([jet(move) for move in moves[: len(self.states)]])
         self.transition = graph.program(moves)
         self.shared_transition = graph.program(moves[len(self.states) :])
-        self._discount = graph.program(graph.parse(declaration["discount"]))
+        self._discount = graph.program(graph.parse(declaration.discount))
 
         def parts(part: str, absent: float) -> list[int]:
-            trees = [control[part] for control in declaration["controls"].values()]
+            trees = [getattr(control, part) for control in declaration.controls.values()]
             return [graph.parse(absent if tree is None else tree) for tree in trees]
 
         bounds = [parts("lower", -np.inf), parts("upper", np.inf)]
@@ -89,12 +97,12 @@ class Equations:
         )
         guesses = parts("guess", 0)
         self._guess = graph.program(guesses)
-        at_guess = graph.parse(declaration["reward"], dict(zip(self.controls, guesses, strict=True)))
+        at_guess = graph.parse(declaration.reward, dict(zip(self.controls, guesses, strict=True)))
         self.reward_at_guess = graph.program([at_guess, [graph.derivative(at_guess, name) for name in self.states]])
 
     def named(self, states: States, controls: Array | None = None, prices: Array | None = None) -> dict[str, Field]:
         """Values by symbol, each broadcasting to (points, sectors), with all shocks at zero."""
-        values: dict[str, Field] = dict.fromkeys(self.declaration["shocks"] + self.declaration["common_shocks"], 0.0)
+        values: dict[str, Field] = dict.fromkeys(self.declaration.shocks + self.declaration.common_shocks, 0.0)
         values |= {name: states.own[:, place] for place, name in enumerate(self.states)}
         values |= {name: states.shared[:, place, None] for place, name in enumerate(self.shared)}
         if controls is not None:
@@ -102,6 +110,10 @@ class Equations:
         if prices is not None:
             values |= {f"price {place}": prices[:, place, None] for place in range(prices.shape[1])}
         return values
+
+    def transition_jets(self, values: dict[str, Field]) -> list[Jet]:
+        """Each own state's next value, with its derivatives."""
+        return [Jet(*parts) for parts in self._transition_jets(values)]
 
     def guess(self, states: States) -> Array:
         """The declared first guess of the controls, (points, controls, sectors)."""
@@ -122,11 +134,19 @@ class Equations:
         value = self.graph.program(self.graph.parse(tree))(self.named(states, controls))
         return np.broadcast_to(value, (len(states), self.sectors))
 
+    def fields(self, states: States, controls: Array) -> dict[str, Array]:
+        """Each state, control and declared quantity by name: (points, sectors), or (points,) for a shared state."""
+        columns = [*states.own.swapaxes(0, 1), *states.shared.T, *controls.swapaxes(0, 1)]
+        found = dict(zip(self.states + self.shared + self.controls, columns, strict=True))
+        return found | {
+            name: self.quantity(tree, states, controls) for name, tree in self.declaration.quantities.items()
+        }
+
     def sector_traits(self) -> Array:
         """The parameters that differ between sectors, (parameters, sectors)."""
         declared = self.declaration
-        trees = [declared["reward"], *declared["transition"].values(), *(c["term"] for c in declared["coupling"])]
-        trees += [control[side] for control in declared["controls"].values() for side in ("lower", "upper")]
+        trees = [declared.reward, *declared.transition.values(), *(c.term for c in declared.coupling)]
+        trees += [bound for control in declared.controls.values() for bound in (control.lower, control.upper)]
         used = symbols_in(["add", *trees])
         traits = [value for name, value in self.parameters.items() if value.ndim and name in used]
         return np.reshape(traits, (len(traits), self.sectors))

@@ -4,10 +4,12 @@ from functools import cache
 
 from asvfi import storage
 from asvfi.config.schema import Config
-from asvfi.dynamic.settings import Case
 from asvfi.errors import InputError
 from asvfi.files import digest, file_digest, source_digest
-from asvfi.stages import model
+from asvfi.settings import Case
+from asvfi.solution.checks import check
+from asvfi.solver import checkpoints, rounds
+from asvfi.solver.sizes import Estimate
 from asvfi.stages.plan import RUN_RESULTS, Outline, Step
 
 # Each parallel stage's share of a case's estimated time. A pilot round costs a fraction of a later one.
@@ -22,9 +24,11 @@ def outline(config: Config) -> Outline:
     steps = []
     for folder, case in config.cases.items():
         try:
-            estimate = model.estimate(case)
+            estimate = rounds.estimate(case)
             estimate.require(memory, case.method)
-            model.check(case, start=start)
+            check(case, model := rounds.declare(case))
+            if start is not None:
+                checkpoints.warm_start(model, start)
         except InputError as error:
             raise InputError(f"case {folder}: {error}") from None
         steps += _steps(config, folder, case, estimate)
@@ -40,7 +44,7 @@ def outline(config: Config) -> Outline:
 
 @cache
 def _solver_source() -> str:
-    return source_digest("models", "dynamic", "surrogates", "stages/model.py", "stages/model_tasks.py", "parallel.py")
+    return source_digest("models", "value", "bellman", "solver", "solution", "stages/model_tasks.py", "parallel.py")
 
 
 def solve_key(config: Config, case: Case) -> str:
@@ -50,10 +54,10 @@ def solve_key(config: Config, case: Case) -> str:
         exclude={"model": True, "accuracy": True, "simulation": True, "quantity": True, "solver": {"max_sweeps"}},
     )
     warm_start = config.warm_start and file_digest(config.warm_start)
-    return digest(settings, model.fingerprint(case), _solver_source(), warm_start)
+    return digest(settings, rounds.declare(case).declaration.model_dump_json(), _solver_source(), warm_start)
 
 
-def _steps(config: Config, folder: str, case: Case, estimate: model.Estimate) -> list[Step]:
+def _steps(config: Config, folder: str, case: Case, estimate: Estimate) -> list[Step]:
     solve = solve_key(config, case)
     published = [f"{folder}/{name}.nc" for name in ("solution", "verdict", "simulation", "effects")]
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import asvfi
-from asvfi.dynamic.accuracy import measure
-from asvfi.dynamic.design import draw_states
-from asvfi.dynamic.simulation import random_shocks
+from asvfi.bellman.box import draw_states
+from asvfi.bellman.paths import random_shocks
+from asvfi.solution.euler import measure
 
 IRBC = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "irbc_errors.py"))
 
@@ -50,7 +50,7 @@ def test_euler_errors_with_shocks_are_small(sigma):
 
 def test_the_measure_sees_a_wrong_value_function_as_the_euler_equation_does():
     solution = asvfi.solve(sectors=2)
-    solution.surrogate = wrong = replace(solution.surrogate, coefficients=1.01 * solution.surrogate.coefficients)
+    solution.fitted = wrong = replace(solution.fitted, coefficients=1.01 * solution.fitted.coefficients)
     states = draw_states(solution.model, solution.bellman.box, 40, np.random.default_rng(0))
     shocks = random_shocks(solution.model, 40, np.random.default_rng(1))
     found = measure(solution.bellman, wrong, states, solution.choose(states), shocks, pairs=2).euler
@@ -82,7 +82,7 @@ def test_the_ergodic_design_halves_the_error_on_paths():
         )
         shocks = random_shocks(solution.model, len(states), np.random.default_rng(1))
         found[design] = measure(
-            solution.bellman, solution.surrogate, states, solution.choose(states), shocks, 2
+            solution.bellman, solution.fitted, states, solution.choose(states), shocks, 2
         ).euler.mean()
     assert found["ergodic"] <= found["box"] / 2
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from scipy.stats import norm, qmc
 
 import asvfi
-from asvfi.dynamic.continuation import expect
-from asvfi.dynamic.design import draw_states
-from asvfi.dynamic.lagrangian import next_nodes
-from asvfi.dynamic.shocks import normal_rule
+from asvfi.bellman.box import draw_states
+from asvfi.bellman.continuation import expect
+from asvfi.bellman.lagrangian import next_nodes
+from asvfi.bellman.quadrature import normal_rule
 from asvfi.models.equations import States
 
 SMALL = {"solver": {"rounds": 2, "terms": 150}, "accuracy": {"states": 16, "paths": 2, "periods": 4, "limit": 1e-2}}
@@ -30,7 +30,7 @@ def setting(name):
     model, sectors, parameters = CASES[name]
     solution = asvfi.solve(model, sectors=sectors, parameters=parameters, **SMALL)
     states = draw_states(solution.model, solution.bellman.box, 6, np.random.default_rng(5))
-    return solution.bellman, solution.surrogate, states
+    return solution.bellman, solution.fitted, states
 
 
 def nudged(states, direction, size):
@@ -39,11 +39,11 @@ def nudged(states, direction, size):
 
 @pytest.mark.parametrize("name", CASES)
 def test_envelope_gradient_and_policy_response_match_finite_differences(name):
-    bellman, surrogate, states = setting(name)
+    bellman, fitted, states = setting(name)
     direction = np.random.default_rng(1).standard_normal(states.own.shape)
-    choice, response = bellman.step(surrogate, states, None, respond=True)
+    choice, response = bellman.step(fitted, states, None, respond=True)
     sides = [nudged(states, direction, size) for size in (1e-4, -1e-4)]
-    up, down = (bellman.choose(surrogate, side) for side in sides)
+    up, down = (bellman.choose(fitted, side) for side in sides)
     size = np.sqrt((choice.gradient**2).sum(axis=(1, 2)))
     slope = (choice.gradient * direction).sum(axis=(1, 2))
     np.testing.assert_allclose((up.value - down.value) / 2e-4 / size, slope / size, atol=2e-5)
@@ -58,10 +58,10 @@ def test_envelope_gradient_and_policy_response_match_finite_differences(name):
 
 @pytest.mark.parametrize("name", [name for name in CASES if name != "a floor"])
 def test_expectation_matches_monte_carlo(name):
-    bellman, surrogate, states = setting(name)
+    bellman, fitted, states = setting(name)
     model, rule = bellman.model, bellman.rule
-    controls = bellman.choose(surrogate, states).controls
-    found = expect(surrogate, *next_nodes(model, rule, states, controls)[:2], rule)
+    controls = bellman.choose(fitted, states).controls
+    found = expect(fitted, *next_nodes(model, rule, states, controls)[:2], rule)
     half = norm.ppf(qmc.Sobol(model.sectors + 1, seed=0).random(2**13))
     draws = np.vstack([half, -half])
     draws = draws @ np.linalg.inv(np.linalg.cholesky(draws.T @ draws / len(draws))).T
@@ -69,19 +69,19 @@ def test_expectation_matches_monte_carlo(name):
     for point in range(len(states)):
         copies = np.full(len(draws), point)
         ahead, still = (model.advance(states[copies], controls[copies], given) for given in (shocks, {}))
-        value = surrogate.predict(ahead.own, ahead.shared).mean()
-        risk = abs(value - surrogate.predict(still.own[:1], still.shared[:1])[0])
+        value = fitted.predict(ahead.own, ahead.shared).mean()
+        risk = abs(value - fitted.predict(still.own[:1], still.shared[:1])[0])
         assert found.value[point] == pytest.approx(value, abs=0.01 * risk + 1e-8)
-        marginal = surrogate.gradient(ahead.own, ahead.shared).mean(axis=0)[0]
+        marginal = fitted.gradient(ahead.own, ahead.shared).mean(axis=0)[0]
         np.testing.assert_allclose(rule.mean(found.marginal[0])[point], marginal, rtol=1e-4)
 
 
 @settings(max_examples=15, derandomize=True, deadline=None)
 @given(st.lists(st.floats(0.2, 3.0), min_size=6, max_size=6), st.permutations(range(6)))
 def test_choices_are_feasible_and_blind_to_the_order_of_like_sectors(capital, order):
-    bellman, surrogate, _ = setting("a floor")
+    bellman, fitted, _ = setting("a floor")
     capital = np.array([capital, np.array(capital)[order]])
-    choice = bellman.choose(surrogate, States(capital[:, None], np.zeros((2, 0))))
+    choice = bellman.choose(fitted, States(capital[:, None], np.zeros((2, 0))))
     consumption, labor, investment = choice.controls.swapaxes(0, 1)
     output, net = 0.04 / (0.36 * 0.96) * capital**0.36 * labor**0.64, investment - 0.06 * capital
     np.testing.assert_allclose((output - consumption - net - 0.25 * net**2 / capital).sum(axis=1), 0, atol=1e-9)
@@ -90,13 +90,13 @@ def test_choices_are_feasible_and_blind_to_the_order_of_like_sectors(capital, or
 
 
 def test_a_state_that_cannot_be_solved_is_retried_and_leaves_the_others_alone():
-    bellman, surrogate, states = setting("six sectors")
+    bellman, fitted, states = setting("six sectors")
     broken = States(states.own.copy(), states.shared)
     broken.own[2, 0, 0] = -1.0
-    choice = bellman.choose(surrogate, broken)
+    choice = bellman.choose(fitted, broken)
     assert choice.retried.tolist() == (~choice.solved).tolist() == [point == 2 for point in range(6)]
     assert np.isnan(choice.value[2])
-    np.testing.assert_allclose(np.delete(choice.value, 2), np.delete(bellman.choose(surrogate, states).value, 2))
+    np.testing.assert_allclose(np.delete(choice.value, 2), np.delete(bellman.choose(fitted, states).value, 2))
 
 
 @pytest.mark.parametrize("shocks", range(1, 9))
@@ -110,9 +110,9 @@ def test_quadrature_has_the_normal_moments(shocks):
 
 @pytest.mark.parametrize("name", ["two sectors", "six sectors", "two states and a common shock"])
 def test_a_rough_start_leads_to_the_same_choice(name):
-    bellman, surrogate, _ = setting(name)
+    bellman, fitted, _ = setting(name)
     states = draw_states(bellman.model, bellman.box, 200, np.random.default_rng(2))
-    start = bellman.rough_start(surrogate, states)
+    start = bellman.rough_start(fitted, states)
     assert start.solved.all()
-    warm, cold = (bellman.choose(surrogate, states, given).controls for given in (start, None))
+    warm, cold = (bellman.choose(fitted, states, given).controls for given in (start, None))
     np.testing.assert_allclose(warm, cold, atol=1e-7)

@@ -30,6 +30,7 @@ DECLARATIONS = {
     "at least one state and one control": {"controls": {}},
     "the name 'value' is taken": {"quantities": {"value": c}},
     "the name 'next_k' is taken": {"controls": {c: Control(guess=0.1), "next_k": Control(guess=0)}},
+    "'K/L' cannot name a quantity": {"quantities": {"K/L": k}},
     "state 'k' has no transition": {"transition": {}},
     "'other' is not a declared state": {"transition": {k: c, other: c}},
     "state 'k' has the empty or unbounded range": {"states": {k: State(1, alpha)}},

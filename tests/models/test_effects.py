@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import asvfi
-from asvfi.dynamic.settings import Distribution
+from asvfi.settings import Distribution
 
 MODEL = """
 import sympy, asvfi

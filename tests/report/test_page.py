@@ -82,7 +82,7 @@ def test_another_choice_of_cases_only_draws_and_leaves_no_stale_figure(model, pr
 
 def test_a_crash_leaves_no_report_of_the_earlier_run(model, project):
     shutil.copytree(model.folder, project.folder, dirs_exist_ok=True)
-    project.patch_workers("import asvfi.stages.model as model; model.verdict = None")
+    project.patch_workers("import asvfi.solution.verdict as module; module.judge = None")
     project.run(status=1, **model.config, accuracy={"limit": 1e-14})
     assert not [path for name in ("report.*", "summary.*", "figures") for path in project.results.glob(name)]
 

@@ -12,7 +12,7 @@ import xarray as xr
 
 import asvfi
 from asvfi import storage
-from asvfi.dynamic.settings import SolverSettings
+from asvfi.settings import SolverSettings
 
 ROOT = Path(__file__).parents[2]
 ROUNDS = SolverSettings().rounds

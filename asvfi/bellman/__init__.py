@@ -1,0 +1,1 @@
+"""One maximisation: the Lagrangian, its KKT system, the bounds and the expectations."""

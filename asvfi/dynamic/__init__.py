@@ -1,1 +1,0 @@
-"""Value-function iteration: state design, Bellman step, iteration, accuracy and simulation."""

@@ -1,0 +1,51 @@
+"""Standard deviations of the value and the policy, from draws of the error of the GP's coefficients.
+
+The draws know where the data are thin, but not what the basis cannot express. So they are scaled to errors that are
+measured at held-out states. The value's error there is the discounted sum of the Bellman residuals along a path.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from asvfi.bellman.operator import Bellman, Choice
+from asvfi.models.equations import Array, States
+from asvfi.value.function import ValueFunction
+from asvfi.value.regression import value_spread
+
+POLICY_DRAWS = 8
+
+
+@dataclass(frozen=True)
+class Bands:
+    """The value's standard deviation per sector is hypot(floor, value_scale * the GP's own)."""
+
+    floor: float
+    value_scale: float
+    policy_scale: float
+
+    @staticmethod
+    def calibrated(
+        fitted: ValueFunction, draws: Array, states: States, choice: Choice, path_errors: Array, resolution: float
+    ) -> "Bands":
+        """From solved held-out states, and the value's errors per sector at the starts of some paths."""
+        basis, sectors = fitted.basis, states.own.shape[2]
+        residual = np.abs(choice.value - fitted.predict(states.own, states.shared)) / sectors
+        value_scale = np.quantile(residual / value_spread(basis, draws, states.own, states.shared), 0.95)
+        few = states[:32]
+        slopes = [ValueFunction(basis, draw).gradient(few.own, few.shared) for draw in draws.T[:POLICY_DRAWS]]
+        slope_residual = np.abs(choice.gradient[:32] - fitted.gradient(few.own, few.shared))
+        policy_scale = np.quantile(slope_residual / (np.sqrt(np.mean(np.square(slopes), axis=0)) + 1e-300), 0.95)
+        floor = np.hypot(np.sqrt(np.mean(path_errors**2)) * 1.5, resolution)
+        return Bands(float(floor), float(value_scale), float(2 * policy_scale))
+
+    def of_value(self, fitted: ValueFunction, draws: Array, states: States) -> Array:
+        spread = value_spread(fitted.basis, draws, states.own, states.shared)
+        return states.own.shape[2] * np.hypot(self.floor, self.value_scale * spread)
+
+    def other_choices(
+        self, bellman: Bellman, fitted: ValueFunction, draws: Array, states: States, choice: Choice
+    ) -> list[Choice]:
+        """The maximum under each of a few value functions that the data leave possible."""
+        others = fitted.coefficients + self.policy_scale * draws.T[:POLICY_DRAWS]
+        return [bellman.choose(ValueFunction(fitted.basis, other), states, choice) for other in others]

@@ -1,0 +1,53 @@
+"""States as users give them, one keyword each, turned into a checked batch."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from asvfi.bellman.box import Box
+from asvfi.errors import InputError
+from asvfi.models.equations import Equations, States
+
+
+def named_states(model: Equations, box: Box, given: Mapping[str, Any]) -> States:
+    """Every state must be given. A little outside the `box` is a warning, and far outside an error."""
+    sectors = model.sectors
+    if set(given) != set(names := model.states + model.shared):
+        raise InputError(f"expected the states {', '.join(names)}, and got {', '.join(given) or 'none'}")
+    columns = []
+    for name in names:
+        try:
+            values, width = np.asarray(given[name], float), sectors if name in model.states else 1
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{name} must be numbers: {error}") from None
+        shaped = values[:, None] if values.ndim == 1 and width == 1 else np.atleast_2d(values)
+        if name in model.shared and shaped.shape[1:] == (sectors,) and not np.ptp(shaped, axis=1).any():
+            shaped = shaped[:, :1]
+        if values.ndim and shaped.shape[1:] != (width,):
+            expected = f"(points, {sectors})" if name in model.states else "(points,)"
+            raise InputError(f"{name} must have shape {expected}, and has {values.shape}")
+        if not np.isfinite(shaped).all():
+            raise InputError(f"{name} holds a NaN or an infinity")
+        columns.append(shaped)
+    if len(lengths := {len(column) for column in columns} - {1}) > 1:
+        raise InputError(f"the states have different numbers of points: {sorted(lengths)}")
+    points = max(lengths, default=1)
+    states = States(np.empty((points, len(model.states), sectors)), np.empty((points, len(model.shared))))
+    for name, axis, target, column in zip(names, box.own + box.shared, states.columns(), columns, strict=True):
+        target[:] = column
+        room = 1e-9 * (axis.high - axis.low)
+        if points and (column.min() < axis.low - room or column.max() > axis.high + room):
+            trained = f"[{axis.low:.4g}, {axis.high:.4g}], where the model was solved"
+            if column.min() < axis.at(-2.0) or column.max() > axis.at(2.0):
+                raise InputError(f"{name} runs from {column.min():.4g} to {column.max():.4g}, far outside {trained}")
+            warnings.warn(f"{name} leaves {trained}: the result is extrapolated", stacklevel=4)
+    return states
+
+
+def start_states(model: Equations, box: Box, given: Mapping[str, Any]) -> States:
+    """A state that is left out starts in the middle of its declared range."""
+    centre = Box.declared(model).centre(1, model.sectors)
+    defaults = dict(zip(model.states + model.shared, [*centre.own[0], *centre.shared[0]], strict=True))
+    return named_states(model, box, {**defaults, **given})

@@ -1,0 +1,69 @@
+"""What one stage of the solver hands to the next."""
+
+from dataclasses import dataclass
+
+from asvfi.bellman.box import Box
+from asvfi.bellman.operator import Bellman
+from asvfi.models.equations import Array, States
+from asvfi.solver.iteration import Progress
+from asvfi.value.function import ValueFunction
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Counts over all rounds so far."""
+
+    sweeps: int = 0
+    failed_states: int = 0
+    retried_states: int = 0
+
+    def plus(self, sweeps: int, failed: int, retried: int) -> "Tally":
+        return Tally(self.sweeps + sweeps, self.failed_states + failed, self.retried_states + retried)
+
+
+class SolverError(ArithmeticError):
+    """A round ended with no value function. The message is the cause."""
+
+    def __init__(self, cause: str, tally: Tally) -> None:
+        super().__init__(cause)
+        self.tally = tally
+
+
+@dataclass(frozen=True)
+class Training:
+    """A round's states, and the value function to `start` from. `settled` states come from long simulations."""
+
+    bellman: Bellman
+    box: Box
+    round: int
+    kinked: bool
+    tally: Tally
+    states: States
+    settled: States | None
+    start: ValueFunction
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    binding_share: float
+    state_count: int
+    resumed_at: int
+    parallel_seconds: float
+    serial_seconds: float
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """An iterated value function, not yet judged. `draws` (terms, draws) are of its coefficients' error."""
+
+    bellman: Bellman
+    box: Box
+    round: int
+    tally: Tally
+    settled: States | None
+    fitted: ValueFunction
+    progress: Progress
+    draws: Array
+    leave_one_out: Array
+    spectrum: Array
+    diagnostics: Diagnostics

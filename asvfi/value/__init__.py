@@ -1,0 +1,1 @@
+"""The value function: one-dimensional bases, features, the prior and the regression."""

@@ -1,0 +1,175 @@
+"""The fitted: a function of the lifted coordinates y, of a few features z = W y, and of shared inputs s,
+
+    f(x, s) / blocks = G(y, s) = sum_i  coefficient_i  y_{f(i)}  T_{k(i)}(z, s).
+
+It is flexible along the features, the active subspace of the lifted coordinates, and linear across them, so the
+error of an imperfect subspace is of second order. With y_0 = 1 alone in the sum it is a plain function g(z, s).
+
+Far from its data a polynomial in a weak feature has any shape, and a maximiser would run off along it. So the
+factors T_k have axes longer than the data need, and go on linearly beyond them.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from asvfi.value.chebyshev import (
+    Array,
+    Axis,
+    Chebyshev,
+    Location,
+    axes_from,
+    axes_table,
+    pairs,
+    to_inputs,
+)
+from asvfi.value.lifting import Lifting, batches, close_downwards
+
+MANY_BLOCKS = 50
+
+
+@dataclass(frozen=True)
+class Features:
+    """The features z = `directions` @ y of a lifting, and the axes of the features and then the shared inputs."""
+
+    lifting: Lifting
+    directions: Array
+    axes: list[Axis]
+
+
+class Basis:
+    """A set of terms. A row of `terms` is a lifted member, then a degree for each feature and shared input."""
+
+    def __init__(self, features: Features, terms: Array) -> None:
+        own = features.lifting
+        split = own.members.shape[1]
+        self.lifting, places = Lifting.spanning(
+            own.axes, own.loadings, np.vstack([own.members, terms[:, :split]]), own.curved
+        )
+        self.directions = np.zeros((len(features.directions), len(self.lifting)))
+        self.directions[:, places[: len(own)]] = features.directions
+        order = np.argsort(places[len(own) :], kind="stable")
+        self.features, self.terms, self.member = features, terms[order], places[len(own) :][order]
+        degrees, self.factor = close_downwards(self.terms[:, split:])
+        self.link = Chebyshev(features.axes, degrees)
+
+    def __len__(self) -> int:
+        return len(self.terms)
+
+    def continued(self, curved: bool) -> "Basis":
+        """The same terms, with another rule beyond the box."""
+        return Basis(replace(self.features, lifting=replace(self.features.lifting, curved=curved)), self.terms)
+
+    @property
+    def dimension(self) -> int:
+        return len(self.directions)
+
+    @cached_property
+    def leading(self) -> int:
+        """How many features carry the curvature of G. Among many blocks, that of the weak ones counts for nothing."""
+        many = self.lifting.loadings.shape[1] >= MANY_BLOCKS and self.member.any()
+        return min(self.dimension, len(self.lifting.axes) + 1) if many else self.dimension
+
+    def link_table(self, lifted: Array, shared: Array) -> tuple[list[Location], Array]:
+        """The factors T_k(z, s), (factors, points), at lifted (points, members) and shared (points, shared)."""
+        where = [
+            axis.locate(x) for axis, x in zip(self.link.axes, [*self.directions @ lifted.T, *shared.T], strict=True)
+        ]
+        return where, self.link.table(where, (len(lifted),))
+
+
+@dataclass(frozen=True)
+class LinkJets:
+    """G and its derivatives at some points.
+
+    `gradient` (points, members) is by y. With e = `partners` (points, leading features, members), the Hessian
+    by y is W'e + e'W over those features.
+    """
+
+    value: Array
+    gradient: Array
+    partners: Array
+
+
+@dataclass(frozen=True)
+class ValueFunction:
+    basis: Basis
+    coefficients: Array
+
+    @cached_property
+    def _series(self) -> Array:
+        """The polynomial that multiplies each y_f, then its derivatives by t: (derivatives, members, factors)."""
+        basis = self.basis
+        series = np.zeros((basis.member.max() + 1, len(basis.link)))
+        series[basis.member, basis.factor] = self.coefficients
+        first = [series @ derivative for derivative in basis.link.derivatives]
+        second = [first[a] @ basis.link.derivatives[b] for a, b in pairs(len(first))]
+        return np.array([series, *first, *second])
+
+    def link(self, lifted: Array, shared: Array, second: bool = True) -> LinkJets:
+        """G at lifted (points, members) and shared (points, shared). Without `second`, `partners` may be zero."""
+        basis = self.basis
+        where, table = basis.link_table(lifted, shared)
+        count, used, dimension = len(where), self._series.shape[1], basis.dimension
+        outside = [axis for axis, location in enumerate(where) if location.beyond is not None]
+        series = self._series if second or outside else self._series[: 1 + count]
+        rows = (series.reshape(-1, len(table)) @ table).reshape(len(series), used, -1)
+        weights = lifted.T[:used]
+        factor, partners = rows[0], np.zeros((len(lifted), basis.leading, lifted.shape[1]))
+        if (second and dimension) or outside:
+            slopes, hessian = to_inputs(where, list(rows[1:]), curved=False)
+            for axis in outside:  # the mean of the slopes at the edge and at the point, times the distance
+                factor = factor + (slopes[axis] / where[axis].slope + rows[1 + axis]) / 2 * where[axis].beyond
+            curvature = np.einsum("abfn,fn->nab", np.array(hessian)[: basis.leading, :dimension], weights)
+            curvature[:, :, : basis.leading] /= 2
+            partners = curvature @ basis.directions
+            partners[:, :, :used] += np.array(slopes)[: basis.leading].transpose(2, 0, 1)
+        else:
+            slopes = [row * location.slope for row, location in zip(rows[1 : 1 + count], where, strict=True)]
+        by_feature = np.einsum("afn,fn->na", np.reshape(slopes[:dimension], (dimension, *factor.shape)), weights)
+        gradient = by_feature @ basis.directions
+        gradient[:, :used] += factor.T
+        return LinkJets(np.einsum("fn,fn->n", factor, weights), gradient, partners)
+
+    def predict(self, own: Array, shared: Array) -> Array:
+        """Values (points,) at own (points, inputs of a block, blocks) and shared (points, shared)."""
+        values = np.empty(len(own))
+        for part in batches(len(own), 8 * len(self.basis)):
+            values[part] = self.link(self.basis.lifting.coordinates(own[part]), shared[part], second=False).value
+        return own.shape[2] * values
+
+    def gradient(self, own: Array, shared: Array) -> Array:
+        """Derivatives by the blocks' own inputs, in the shape of `own`."""
+        lifting, gradient = self.basis.lifting, np.empty(own.shape)
+        for part in batches(len(own), 2 * len(lifting) * own.shape[2] + 8 * len(self.basis)):
+            cloud = lifting.at(own[part])
+            series = self.link(cloud.coordinates()[:, 0], shared[part], second=False).gradient
+            gradient[part] = np.stack(cloud.jets(series[:, None])[0], axis=1)[:, :, 0, 0]
+        return gradient
+
+    def variables(self) -> dict[str, tuple[tuple[str, ...], Array]]:
+        """Everything that defines the fitted, as named arrays with named dimensions."""
+        features = self.basis.features
+        return {
+            "state_axes": (("own_state", "low_high_warp"), axes_table(features.lifting.axes)),
+            "curved": ((), np.array(features.lifting.curved)),
+            "loadings": (("loading", "sector"), features.lifting.loadings),
+            "members": (("member", "member_index"), features.lifting.members),
+            "directions": (("direction", "member"), features.directions),
+            "link_axes": (("link_axis", "low_high_warp"), axes_table(features.axes)),
+            "terms": (("term", "term_index"), self.basis.terms),
+            "coefficients": (("term",), self.coefficients),
+        }
+
+    @staticmethod
+    def from_variables(stored: Any) -> "ValueFunction":
+        lifting = Lifting(
+            axes_from(stored["state_axes"].values),
+            stored["loadings"].values,
+            stored["members"].values,
+            bool(stored["curved"]),
+        )
+        features = Features(lifting, stored["directions"].values, axes_from(stored["link_axes"].values))
+        return ValueFunction(Basis(features, stored["terms"].values), stored["coefficients"].values)

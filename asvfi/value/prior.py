@@ -1,0 +1,112 @@
+"""The GP's kernel, as independent normal priors on the coefficients of the terms, and the choice of terms.
+
+A term's prior standard deviation is exp(level - cost), where its cost adds a rate times its degree over all axes.
+A rate plays the part of a length scale: a high one makes the GP nearly polynomial along that axis. The level, the
+rates and the noise maximise the evidence, and the basis holds the terms of least cost.
+"""
+
+import heapq
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.linalg
+
+from asvfi.value.chebyshev import Array
+
+POWER = 0.8
+"""Costs grow as degree**POWER: a little slower than for an analytic function, which leaves room for kinks."""
+LARGEST_RATE = 9.0
+HIGHEST_DEGREE = 96
+SMALLEST_NOISE = 1e-7
+_ROUNDING = 1e-13
+
+
+@dataclass(frozen=True)
+class Prior:
+    """`rates` run over the traits, a block's inputs, the features and the shared inputs, in that order."""
+
+    trait_degrees: Array
+    own: int
+    rates: Array
+    level: float = 0.0
+    lifted_cost: float = 0.0
+    noise: float = 1e-4
+
+    def covariates(self, terms: Array) -> Array:
+        """The slopes of each term's log standard deviation by (level, lifted_cost, *rates)."""
+        degrees = np.hstack([self.trait_degrees[terms[:, 0]], terms[:, 1:]]) ** POWER
+        return np.column_stack([np.ones(len(terms)), -1.0 * terms[:, 1 : 1 + self.own].any(axis=1), -degrees])
+
+    def deviations(self, terms: Array) -> Array:
+        return np.exp(self.covariates(terms) @ [self.level, self.lifted_cost, *self.rates])
+
+    def ridge(self, terms: Array, gram: Array) -> Array:
+        """What the prior adds to the diagonal of the normal matrix. The constant is left free."""
+        return terms.any(axis=1) * ((self.noise / self.deviations(terms)) ** 2 + _ROUNDING * np.diag(gram))
+
+    def choose(self, count: int, members: int, link: bool = True) -> Array:
+        """The `count` likeliest terms on at most `members` lifted members. Without `link`, only those in y alone."""
+        traits = self.trait_degrees.shape[1]
+        loading_costs = self.trait_degrees**POWER @ self.rates[:traits]
+        rates = self.rates[traits:].tolist()
+        last = len(rates) if link else self.own
+        waiting = [(cost, (loading,) + (0,) * len(rates), 0) for loading, cost in enumerate(loading_costs.tolist())]
+        heapq.heapify(waiting)
+        chosen: list[tuple[int, ...]] = []
+        used = {(0,) * (1 + self.own)}
+        while waiting and len(chosen) < count:
+            cost, term, first = heapq.heappop(waiting)
+            member = term[: 1 + self.own]
+            lifted = any(member[1:])
+            if member not in used and len(used) >= members:
+                continue
+            if lifted or not term[0]:
+                chosen.append(term)
+                used.add(member)
+            for axis in range(first, last if lifted or not term[0] else self.own):
+                if (degree := term[1 + axis]) == HIGHEST_DEGREE:
+                    continue
+                more = rates[axis] * ((degree + 1) ** POWER - degree**POWER)
+                more += self.lifted_cost if axis < self.own and not lifted else 0.0
+                heapq.heappush(waiting, (cost + more, (*term[: 1 + axis], degree + 1, *term[2 + axis :]), axis))
+        return np.array(chosen)
+
+    def tuned(self, terms: Array, gram: Array, moments: Array, square: float, rows: float, least: Array) -> "Prior":
+        """The prior of greatest evidence, by MacKay's updates.
+
+        `square` is the data's weighted sum of squares, and `rows` their number of independent numbers. No rate
+        falls below its entry of `least`.
+        """
+        prior, free = self, terms.any(axis=1)
+        covariates = self.covariates(terms)[free]
+        start = np.array([self.level, self.lifted_cost, *self.rates])
+        lowest = np.array([-np.inf, 0.0, *least])
+        highest = np.array([np.inf, 5.0, *[LARGEST_RATE] * len(self.rates)])
+        pull = np.array([1e-3, *[0.3] * (len(start) - 1)])
+        point = np.clip(start, lowest, highest)
+        for _ in range(6):
+            ridge = prior.ridge(terms, gram)
+            root = inverse_root(gram, ridge)
+            mean = root @ (moments @ root)
+            determined = np.clip(1 - ridge * np.einsum("ij,ij->i", root, root), 1e-9, 1)
+            misfit = max(square - 2 * mean @ moments + mean @ gram @ mean, 0.0)
+            noise = np.sqrt(misfit / max(rows - determined.sum(), 0.1 * rows))
+            log_size = np.log(mean[free] ** 2 + 1e-300)
+            for _ in range(25):
+                ratio = np.exp(np.minimum(log_size - 2 * covariates @ point, 200))
+                slope = covariates.T @ (ratio - determined[free]) - pull * (point - start)
+                movable = ~(((point <= lowest) & (slope < 0)) | ((point >= highest) & (slope > 0)))
+                part = covariates[:, movable]
+                curvature = part.T * (ratio + determined[free]) @ part + np.diag(pull[movable])
+                step = np.zeros_like(point)
+                step[movable] = np.linalg.lstsq(curvature, slope[movable])[0]
+                point = np.clip(point + step, lowest, highest)
+            noise = max(noise, SMALLEST_NOISE)
+            prior = replace(prior, level=point[0], lifted_cost=point[1], rates=point[2:], noise=noise)
+        return prior
+
+
+def inverse_root(gram: Array, ridge: Array) -> Array:
+    """An upper triangular R with R R' the inverse of gram + diag(ridge)."""
+    upper = scipy.linalg.cholesky(gram + np.diag(ridge), check_finite=False)
+    return scipy.linalg.lapack.dtrtri(upper, overwrite_c=True)[0]
