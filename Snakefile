@@ -1,34 +1,42 @@
 """Run with `asvfi run CONFIG.yaml`, or in a checkout with `snakemake --cores N --configfile CONFIG.yaml`."""
 
-from asvfi.runner.driver import Driver
+from asvfi.jobs.driver import Driver
 
-driver = Driver.attach(workflow)
+driver = Driver.of(workflow)
+
+if driver.workdir:
+
+    workdir: driver.workdir
 
 
-# Every path in the rules is relative to the run's folder, and Snakemake keeps its records there too.
-workdir: driver.config.folder
+pathvars:
+    run=str(driver.prefix),
 
 
 onstart:
-    driver.check_submission()
-
-
-rule all:
-    input:
-        driver.outputs if Driver.requested else ".snakemake/asvfi/accepted",
-    localrule: True
+    driver.start()
 
 
 include: "workflow/rules/study.smk" if driver.config.study else "workflow/rules/model.smk"
 include: "workflow/rules/report.smk"
 
 
+rule all:
+    input:
+        RESULTS,
+        PAGE,
+    localrule: True
+
+
 # Gives plain `snakemake` the closing table and the exit status that `asvfi run` has.
 rule accept:
     input:
-        driver.outputs,
+        rules.all.input,
     output:
-        touch(".snakemake/asvfi/accepted"),
+        touch("<run>/.asvfi/accepted"),
+    log:
+        "<run>/logs/accept.log",
+    default_target: True
     localrule: True
     retries: 0
     run:

@@ -42,7 +42,7 @@ def run(config: Path, cores: str, slurm: bool, snakemake_options: tuple[str, ...
                  2  the input was refused
                  3  a case has no acceptable result
     """
-    from asvfi.runner.launch import run_workflow
+    from asvfi.jobs.launch import run_workflow
 
     sys.exit(run_workflow(config, cores, slurm, snakemake_options))
 
@@ -74,7 +74,7 @@ def init(folder: Path) -> None:
 def doctor(config: Path | None, ranks: int | None) -> None:
     """Check that the MPI library and the launcher (CONFIG's, if given) make one world of ranks."""
     from asvfi.config.reading import load
-    from asvfi.runner.doctor import examine
+    from asvfi.jobs.doctor import examine
 
     cluster = load([config] if config else []).cluster
     sys.exit(0 if examine(cluster.launcher, ranks or max(cluster.ranks or 2, 2)) else 1)

@@ -8,6 +8,14 @@ class InputError(ValueError):
     """Bad input. The message names the cause, and the command line shows it without a traceback."""
 
 
+class DamagedFileError(InputError):
+    """A file whose bytes can be read, but are not a whole dataset."""
+
+
+class ForeignFileError(InputError):
+    """A file that asvfi did not write."""
+
+
 def nearest(name: str, known: Collection[str]) -> str:
     """The end of a message about an unknown name."""
     close = difflib.get_close_matches(name.lower(), list(known), n=1)

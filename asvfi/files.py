@@ -7,6 +7,7 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -65,11 +66,12 @@ def content_digest(path: Path) -> str:
     return digest(ast.unparse(tree))
 
 
+@cache
 def source_digest(*parts: str) -> str:
-    """A hash of the package's own source: each part is a file or folder, relative to the package."""
+    """A hash of the package's own code: each part is a file or folder, relative to the package."""
     roots = [Path(__file__).parent / part for part in parts]
     files = [file for root in roots for file in (sorted(root.rglob("*")) if root.is_dir() else [root])]
-    return digest([file_digest(file) for file in files if file.is_file() and "__pycache__" not in file.parts])
+    return digest([content_digest(file) for file in files if file.is_file() and "__pycache__" not in file.parts])
 
 
 def shipped(name: str) -> Path:

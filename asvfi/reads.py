@@ -97,12 +97,12 @@ class Watcher:
             return
         self._seen.add((name, writes))
         path = Path(source_from_cache(name) if name.endswith(".pyc") else name)
-        if name.startswith(os.environ.get(_VARIABLE, "\0")):
+        if name.startswith(os.environ.get(_VARIABLE, "\0")):  # The records themselves.
             return
         self._seen.add((str(path), writes))
         if not writes:
             self._read(path)
-        elif self._waiting.pop(path, None) is None and _VARIABLE in os.environ:
+        elif self._waiting.pop(path, None) is None and _VARIABLE in os.environ:  # What it writes is not its input.
             self._record(path).unlink(missing_ok=True)
 
     def _record(self, path: Path) -> Path:
@@ -114,7 +114,9 @@ class Watcher:
         if _VARIABLE not in os.environ:
             self._waiting[path] = content_digest(path)
             return
-        record = self._record(path)
-        is_scratch = path.suffix != ".py" and path.stat().st_ctime_ns >= record.with_name(_STARTED).stat().st_ctime_ns
+        started = Path(os.environ[_VARIABLE], _STARTED).stat().st_ctime_ns
+        if any(part.is_symlink() and part.lstat().st_ctime_ns >= started for part in [path, *path.parents]):
+            path = path.resolve()  # A link in a scratch folder will not last.
+        record, is_scratch = self._record(path), path.suffix != ".py" and path.stat().st_ctime_ns >= started
         if not is_scratch and not record.exists():
             write_text(json.dumps([os.path.relpath(path, self._folder), content or content_digest(path)]), record)

@@ -14,20 +14,11 @@ from typing import Any
 import netCDF4
 import xarray as xr
 
-from asvfi.errors import InputError
+from asvfi.errors import DamagedFileError, ForeignFileError, InputError
 from asvfi.files import replacing
 
 FORMAT_VERSION = 1
-_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _PACKAGES = ("asvfi", "numpy", "scipy", "scikit-learn", "sympy", "xarray", "netCDF4", "mpi4py", "snakemake")
-
-
-class DamagedFileError(InputError):
-    """A file whose bytes can be read, but lack part of what was written."""
-
-
-class ForeignFileError(InputError):
-    """A file that another program wrote."""
 
 
 @cache
@@ -59,8 +50,6 @@ def _opened(path: Path) -> Iterator[netCDF4.Dataset]:
             content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if path.stat().st_size else b""
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if not _SIGNATURE.startswith(content[: len(_SIGNATURE)]):
-        raise ForeignFileError(f"{path} was not written by asvfi: it is not a NetCDF-4 file")
     try:
         with netCDF4.Dataset(path.name, memory=content) as opened:
             if (found := getattr(opened, "format_version", None)) is None:
@@ -73,7 +62,7 @@ def _opened(path: Path) -> Iterator[netCDF4.Dataset]:
                 raise DamagedFileError(f"{path} is incomplete: it lacks {', '.join(sorted(missing))}")
             yield opened
     except (OSError, RuntimeError) as error:
-        raise DamagedFileError(f"{path} is damaged ({error})") from error
+        raise DamagedFileError(f"{path} is damaged, or is not a NetCDF file ({error})") from error
 
 
 def read(path: str | os.PathLike[str]) -> xr.Dataset:
@@ -93,18 +82,10 @@ def attributes(path: Path) -> dict[str, Any]:
         return {name: opened.getncattr(name) for name in opened.ncattrs()}
 
 
-def is_whole(path: Path) -> bool:
-    try:
-        found = attributes(path)
-    except InputError:
-        return False
-    return "companion" not in found or is_whole(path.with_name(found["companion"]))
-
-
 class Restart:
     """The saved state of a long job, valid only for `key`, a hash of all that determines the result.
 
-    No method uses MPI. Every rank may call both: the runner makes the file `read_only` on all ranks but 0.
+    No method uses MPI. Every rank may call both: a job makes the file `read_only` on all ranks but 0.
     """
 
     INTERVAL = 2.0

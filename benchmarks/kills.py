@@ -44,7 +44,7 @@ def unsaved_seconds(folder):
 
 def is_worker(process):
     with suppress(psutil.Error):
-        return process.cmdline()[4:5] == ["asvfi.stages"]
+        return process.cmdline()[4:5] == ["asvfi.jobs"]
     return False
 
 

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import re
 import subprocess
 import sys
 import time
@@ -30,7 +31,7 @@ class Project:
     def start(self, *options, **config):
         YAML(typ="safe").dump(config, self.folder / "config.yaml")
         process = subprocess.Popen(
-            [*self.command, *([] if self.report else ["--omit-from", "figures"]), *options],
+            [*self.command, *([] if self.report else ["--omit-from=figures"]), *options],
             cwd=self.folder,
             env=self.environment,
             stdout=subprocess.PIPE,
@@ -51,9 +52,14 @@ class Project:
         return output
 
     def written(self):
-        """When each dataset of the run was written, restart files aside."""
-        paths = (path for path in self.results.rglob("*.nc") if ".restart" not in path.name)
+        """When each dataset of the run was written, restart files and earlier results aside."""
+        paths = (path for path in self.results.rglob("*.nc") if not re.search(r"\.restart|/previous/", str(path)))
         return {str(path.relative_to(self.results)): path.stat().st_mtime_ns for path in paths}
+
+    def files(self):
+        """Every file of the project and when it was written, but for the config and Snakemake's own records."""
+        paths = (path for path in self.folder.rglob("*") if path.is_file() and ".snakemake" not in path.parts)
+        return {path: path.stat().st_mtime_ns for path in paths if path.name != "config.yaml"}
 
     def redone(self, *options, **config):
         """Run, and return the datasets that were written."""
@@ -64,7 +70,7 @@ class Project:
     def patch_workers(self, code):
         """Run `code` at the start of each worker, to inject a fault or a delay."""
         (self.folder / "patch").mkdir(exist_ok=True)
-        script = f"import sys\nif 'asvfi.stages' in sys.orig_argv:\n    exec({code!r})"
+        script = f"import sys\nif 'asvfi.jobs' in sys.orig_argv:\n    exec({code!r})"
         (self.folder / "patch/sitecustomize.py").write_text(script)
         self.environment["PYTHONPATH"] = str(self.folder / "patch")
 

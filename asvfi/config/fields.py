@@ -21,7 +21,7 @@ def _name(value: Any) -> str:
     return name
 
 
-def _listed(value: Any) -> list[Any]:
+def listed(value: Any) -> list[Any]:
     values = list(value) if isinstance(value, list | tuple) else [value]
     if any(isinstance(item, bool) for item in values):
         raise ValueError("true and false are not values for this key")
@@ -51,7 +51,7 @@ def _function(reference: str, info: ValidationInfo) -> str:
 Name = Annotated[str, BeforeValidator(_name)]
 """Text that is safe as a folder's name."""
 
-OneOrMore = Annotated[list[T], Field(min_length=1), BeforeValidator(_listed), AfterValidator(_distinct)]
+OneOrMore = Annotated[list[T], Field(min_length=1), BeforeValidator(listed), AfterValidator(_distinct)]
 """One value, or a list of distinct ones."""
 
 InputFile = Annotated[Path, AfterValidator(locate)]

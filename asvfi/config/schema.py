@@ -11,7 +11,7 @@ from typing import Annotated, Any, Self
 import psutil
 from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
-from asvfi.config.fields import InputFile, Name, OneOrMore, Reference
+from asvfi.config.fields import InputFile, Name, OneOrMore, Reference, listed
 from asvfi.config.study import StudyConfig
 from asvfi.settings import (
     AccuracySettings,
@@ -107,6 +107,11 @@ class Config(Settings):
     scenarios: dict[Name, Parameters] = Field({}, description="Named changes to `parameters`, each solved in turn.")
     seed: OneOrMore[Annotated[NonNegativeInt, Field(lt=2**32)]] = Field([0], description="Random seed, or a list.")
     warm_start: InputFile | None = Field(None, description="Another run's `solution.nc`, to start from.")
+    depends_on: Annotated[list[InputFile], BeforeValidator(listed)] = Field(
+        [],
+        description="Files that your code uses where Python cannot see it, such as an executable and its input deck. "
+        "A change to one repeats the work.",
+    )
     solver: SolverSettings = SolverSettings()
     accuracy: AccuracySettings = AccuracySettings()
     simulation: SimulationSettings | None = None
@@ -124,29 +129,30 @@ class Config(Settings):
     def _consistent(self) -> Self:
         if (count := math.prod(map(len, self.dimensions.values()))) > MAX_CASES:
             raise ValueError(f"this config makes {count:,} cases, and a run holds at most {MAX_CASES:,}")
-        if self.warm_start and self.warm_start.is_relative_to(self.folder):
+        if self.warm_start and self.warm_start.is_relative_to(self.folder) and not self._starts_from_previous:
             raise ValueError("warm_start is inside this run's folder, where it would be replaced: use another name")
         if self.study:
             plain = Config(name=self.name, results=self.results, seed=self.seed[:1], cluster=self.cluster)
-            if changed := [
-                key for key, value in plain if key not in ("study", "report") and value != getattr(self, key)
-            ]:
+            own = ("study", "depends_on", "report")
+            if changed := [key for key, value in plain if key not in own and value != getattr(self, key)]:
                 raise ValueError("a study takes one seed" if "seed" in changed else f"a study takes no `{changed[0]}`")
         return self
+
+    @property
+    def _starts_from_previous(self) -> bool:
+        return self.warm_start is not None and self.warm_start.is_relative_to(self.folder / "previous")
 
     @property
     def folder(self) -> Path:
         return self.results / self.name
 
     @property
-    def planner(self) -> str:
-        """The function that lists this kind of run's jobs; see `asvfi.stages.plan`."""
-        return f"asvfi.stages.{'study' if self.study else 'model'}_plan:outline"
-
-    @property
     def dimensions(self) -> dict[str, list[Any]]:
-        """What the run sweeps over: the levels of its folders, and the dimensions of errors.nc."""
-        dimensions: dict[str, list[Any]] = {"method": self.method, "sectors": self.sectors}
+        """What the run sweeps over: the levels of its folders, and the dimensions of errors.nc.
+
+        None is named `method`, which xarray's `sel` takes for an option of its own.
+        """
+        dimensions: dict[str, list[Any]] = {"approximation": self.method, "sectors": self.sectors}
         if self.scenarios or len(self.seed) > 1:
             dimensions |= {"scenario": list(self.scenarios) or ["default"], "seed": self.seed}
         return dimensions
@@ -160,7 +166,7 @@ class Config(Settings):
             cases["/".join(map(str, values))] = Case(
                 model=self.model,
                 sectors=at["sectors"],
-                method=at["method"],
+                method=at["approximation"],
                 parameters=self.parameters | self.scenarios.get(at.get("scenario", ""), {}),
                 uncertain=self.uncertain,
                 seed=at.get("seed", self.seed[0]),

@@ -7,7 +7,7 @@ logarithmic axes that are linear axes of log10.
 import math
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from pathlib import Path
+from io import BytesIO
 from string import ascii_lowercase
 from typing import Any
 
@@ -19,8 +19,6 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
-
-from asvfi.files import replacing
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#000000", "#e69f00", "#cc79a7")
 """Okabe and Ito's, which stay apart under colour blindness. Each also has a marker of its own."""
@@ -111,11 +109,11 @@ class Plate:
     caption: str
     figure: Figure
 
-    def save(self, folder: Path, dpi: int) -> None:
-        with replacing(folder / f"{self.name}.png") as path:
-            self.figure.savefig(path, format="png", dpi=dpi, pil_kwargs={"compress_level": 3})
-        with replacing(folder / f"{self.name}.pdf") as path:
-            self.figure.savefig(path, format="pdf", dpi=dpi, metadata={"CreationDate": None})
+    def files(self, dpi: int) -> dict[str, bytes]:
+        png, pdf = BytesIO(), BytesIO()
+        self.figure.savefig(png, format="png", dpi=dpi, pil_kwargs={"compress_level": 3})
+        self.figure.savefig(pdf, format="pdf", dpi=dpi, metadata={"CreationDate": None})
+        return {f"{self.name}.png": png.getvalue(), f"{self.name}.pdf": pdf.getvalue()}
 
 
 Key = list[tuple[str, dict[str, Any]]]

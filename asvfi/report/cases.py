@@ -30,7 +30,7 @@ class Drawn:
     @property
     def label(self) -> str:
         sectors = self.verdict["sectors"].item()
-        label = f"{self.verdict['method'].item()}, {sectors} sector{'s' * (sectors > 1)}"
+        label = f"{self.verdict['approximation'].item()}, {sectors} sector{'s' * (sectors > 1)}"
         if "scenario" in self.verdict.coords:
             label += f", {short(self.verdict['scenario'].item(), 16)}, seed {self.verdict['seed'].item()}"
         return label if self.solved else f"{label}: {self.verdict['status'].item().upper()}"
@@ -53,7 +53,9 @@ class Drawn:
         """The change at each sweep of each round. Rounds after one that stopped only repeat it."""
         found = []
         for round in range(rounds):
-            candidate = storage.read(self.folder / f"round{round}/candidate.nc")
+            if not (path := self.folder / f"round{round}/candidate.nc").exists():  # A user may delete the rounds.
+                continue
+            candidate = storage.read(path)
             if "sweep_change" in candidate:
                 found.append(candidate["sweep_change"].values)
             if candidate.attrs["outcome"] != "converged":
@@ -62,7 +64,8 @@ class Drawn:
 
 
 def drawn_cases(folder: Path, errors: xr.Dataset, names: list[str]) -> list[Drawn]:
-    places = case_table(errors).loc[names, list(errors["status"].dims)].to_dict("index")
+    table = case_table(errors).rename(columns={"method": "approximation"})
+    places = table.loc[names, list(errors["status"].dims)].to_dict("index")
     return [Drawn(folder / name, index, errors.sel(places[name])) for index, name in enumerate(names)]
 
 

@@ -8,15 +8,14 @@ import numpy as np
 import xarray as xr
 
 from asvfi import storage
-from asvfi.files import write_text
 from asvfi.report import CAPTIONS, model_diagnostics, model_results, study_figures, study_maps
 from asvfi.report.canvas import Plate, style
 from asvfi.report.cases import drawn_cases
 from asvfi.report.scaling import scaling
 
 
-def of_model(group: str, folder: Path, errors: xr.Dataset, names: list[str], effects: list[str]) -> Iterator[Plate]:
-    """`names` are the cases to draw, and `effects` those of the run that have an effects.nc."""
+def of_model(group: str, folder: Path, errors: xr.Dataset, names: list[str], effects: bool) -> Iterator[Plate]:
+    """`names` are the cases to draw, and `effects` says whether each has an effects.nc."""
     cases = drawn_cases(folder, errors, names)
     if group == "diagnostics":
         yield model_diagnostics.convergence(cases, json.loads(errors.attrs["config"])["solver"]["rounds"])
@@ -28,7 +27,7 @@ def of_model(group: str, folder: Path, errors: xr.Dataset, names: list[str], eff
         yield from model_results.slices(solved)
         yield model_results.paths(solved)
     for case in solved:
-        if names[case.index] in effects and "effect" in (found := storage.read(case.folder / "effects.nc")):
+        if effects and "effect" in (found := storage.read(case.folder / "effects.nc")):
             yield from model_results.effects(case, found)
 
 
@@ -53,12 +52,13 @@ def of_study(group: str, study: xr.Dataset, outputs: list[str]) -> Iterator[Plat
             yield study_maps.surfaces(result)
 
 
-def save(plates: Iterable[Plate], folder: Path, dpi: int, truetype: bool) -> None:
-    """Write each figure as PNG and PDF, and then the list of them all, from which the page is made."""
+def render(plates: Iterable[Plate], dpi: int, truetype: bool) -> dict[str, bytes]:
+    """By file name: the list of the figures, from which the page is made, and each as PNG and PDF."""
     captions = []
+    files: dict[str, bytes] = {}
     with style(truetype):
         for plate in plates:
-            plate.save(folder, dpi)
+            files |= plate.files(dpi)
             inches = float(plate.figure.get_figwidth())
             captions.append({"name": plate.name, "title": plate.title, "caption": plate.caption, "inches": inches})
-    write_text(json.dumps(captions, indent=1), folder / CAPTIONS)
+    return {CAPTIONS: json.dumps(captions, indent=1).encode()} | files

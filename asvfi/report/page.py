@@ -2,43 +2,57 @@
 
 import base64
 import json
+import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import xarray as xr
 
-from asvfi.files import write_text
-from asvfi.report import CAPTIONS, tables
+from asvfi.report import tables
 from asvfi.report.summary import Account
 
 _TONES = ["bad", "good", "aside"]
+_PRIVATE = ("results", "cluster")
+"""Keys of the config that say where and as whom the run was made, and change no number."""
+_FOLDERS = re.compile(r"""(?<=['"])/[^'"\n]*/|^/.*/|(?<![\w.)\]/])/(?:[^\s/]+/)+""")
+"""The folders of an absolute path: in quotes, as a whole text, or among other words."""
 
 
-def _figures(folder: Path, group: str) -> list[dict[str, Any]]:
-    listed = json.loads((folder / group / CAPTIONS).read_bytes())
-    stems = [f"{group}/{figure['name']}" for figure in listed]
-    return [
-        figure | {"stem": stem, "png": base64.b64encode((folder / f"{stem}.png").read_bytes()).decode()}
-        for figure, stem in zip(listed, stems, strict=True)
-    ]
+def _mailable(value: Any) -> Any:
+    """The page may be sent to others, so it gives files by their names alone."""
+    if isinstance(value, dict):
+        return {key: _mailable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_mailable, value))
+    return _FOLDERS.sub("", value) if isinstance(value, str) else value
 
 
-def write(folder: Path, account: Account, drawn: list[str], groups: list[str], stamped: xr.Dataset) -> None:
-    """`groups` are the folders of figures within the run's, and `stamped` gives the config and the versions."""
+def _figures(captions: Path) -> list[dict[str, Any]]:
+    figures = json.loads(captions.read_bytes())
+    for figure in figures:
+        figure["stem"] = f"figures/{captions.parent.name}/{figure['name']}"
+        figure["png"] = base64.b64encode(captions.with_name(f"{figure['name']}.png").read_bytes()).decode()
+    return list(figures)
+
+
+def render(name: str, account: Account, drawn: list[str], captions: list[Path], stamped: xr.Dataset) -> dict[str, str]:
+    """The files, by name. `captions` list each group of figures, and `stamped` gives the config and the versions."""
+    config = {key: value for key, value in json.loads(stamped.attrs["config"]).items() if key not in _PRIVATE}
+    verdicts = [replace(verdict, words=_mailable(verdict.words)) for verdict in account.verdicts]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("asvfi.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
     page = environment.get_template("page.html").render(
-        name=folder.name,
+        name=name,
         account=account,
-        verdicts=sorted(account.verdicts, key=lambda verdict: _TONES.index(verdict.tone)),
+        verdicts=sorted(verdicts, key=lambda verdict: _TONES.index(verdict.tone)),
         drawn=drawn,
-        groups={Path(group).name: _figures(folder, group) for group in groups},
+        groups={path.parent.name: _figures(path) for path in captions},
         tables=tables,
-        config=json.dumps(json.loads(stamped.attrs["config"]), indent=2, ensure_ascii=False),
+        config=json.dumps(_mailable(config), indent=2, ensure_ascii=False),
         versions=json.loads(stamped.attrs["versions"]),
     )
-    write_text(tables.as_csv(account.summary.table), folder / "summary.csv")
-    write_text(tables.as_latex(account.summary.table), folder / "summary.tex")
-    write_text(page, folder / "report.html")
+    table = account.summary.table
+    return {"report.html": page, "summary.csv": tables.as_csv(table), "summary.tex": tables.as_latex(table)}

@@ -11,7 +11,7 @@ _METHODS = ("lifted", "linear", "full")
 def scaling(errors: xr.Dataset) -> Plate:
     """All cases of a run's errors.nc."""
     table = case_table(errors)
-    methods = {method: pen(index) for index, method in enumerate(_METHODS) if method in errors["method"].values}
+    methods = {method: pen(index) for index, method in enumerate(_METHODS) if method in table["method"].values}
     key: Key = [*methods.items(), ("largest error", {"color": GREY, "linestyle": ":"})]
     if (table["status"] != "solved").any():
         key.append(("not solved", {"color": GREY, "marker": "o", "markerfacecolor": "white", "linestyle": ""}))

@@ -10,6 +10,8 @@ import xarray as xr
 
 _CASE_COLUMNS = (
     "status",
+    "policy_error",
+    "policy_error_max",
     "euler_mean",
     "euler_p999",
     "euler_max",
@@ -61,7 +63,8 @@ def case_table(errors: xr.Dataset) -> pd.DataFrame:
     dimensions = [str(name) for name in errors["status"].dims]
     totals = errors.assign(seconds=errors["seconds"].sum("stage"), ranks=errors["ranks"].max("stage"))
     table = _frame(totals, _CASE_COLUMNS, dimensions).astype(dict.fromkeys(["dimension", "sweeps", "ranks"], "Int64"))
-    return table.set_axis(["/".join(map(str, place)) for place in table[dimensions].to_numpy()])
+    folders = ["/".join(map(str, place)) for place in table[dimensions].to_numpy()]
+    return table.set_axis(folders).rename(columns={"approximation": "method"})
 
 
 def pick(fine: Mapping[str, bool], most: int) -> list[str]:
@@ -108,10 +111,15 @@ def of_model(errors: xr.Dataset, comparisons: set[str], effects: Mapping[str, xr
         table.itertuples(), errors["advice"].values.flat, errors["limit"].values.flat, strict=True
     ):
         if case.status == "solved":
+            policy = (
+                f"Its least accurate control is off by an estimated {case.policy_error:.1e} on average, and "
+                f"{case.policy_error_max:.1e} at most. "
+            ) * bool(np.isfinite(case.policy_error))
             tone, words = (
                 "good",
                 (
-                    f"It converged in {case.sweeps} sweeps. At states it was not trained on, the mean Euler error is "
+                    f"It converged in {case.sweeps} sweeps. {policy}"
+                    "At states it was not trained on, the mean Euler error is "
                     f"{case.euler_mean:.1e} over the box and {case.path_euler_mean:.1e} along simulated paths; "
                     f"the limit is {limit:.1e}."
                 ),
@@ -122,6 +130,7 @@ def of_model(errors: xr.Dataset, comparisons: set[str], effects: Mapping[str, xr
             tone, words = "bad", "This is not a solution."
         verdicts.append(Verdict(case.Index, tone, case.status, f"{words} {advice}".strip()))
     words = (
+        "The policy error is the estimated relative error of the least accurate control. "
         "An Euler error is the relative gap between a choice's marginal cost and its discounted marginal benefit. "
         "The Bellman residual is per sector. All are measured at fresh states over the box, unless on paths."
     )

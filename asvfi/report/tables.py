@@ -5,6 +5,8 @@ import re
 import pandas as pd
 
 _COLUMNS = {
+    "policy_error": ("policy error", ".1e"),
+    "policy_error_max": ("policy max", ".1e"),
     "euler_mean": ("Euler mean", ".1e"),
     "euler_p999": ("Euler 99.9%", ".1e"),
     "euler_max": ("Euler max", ".1e"),

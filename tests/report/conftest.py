@@ -15,6 +15,7 @@ def model(new_project):
     """Two solved cases beside two comparisons that are not solved."""
     project = new_project()
     project.config = {"sectors": [2, 3], "method": ["lifted", "linear"], "solver": {"rounds": 2}}
+    project.config["cluster"] = {"account": "grant-4711"}
     project.run(**project.config)
     return project
 

@@ -13,7 +13,8 @@ from asvfi import storage
 from asvfi.report import canvas, figures, model_results, summary, tables
 from asvfi.report.cases import drawn_cases
 from asvfi.report.scaling import scaling
-from asvfi.stages.report import GROUPS
+
+GROUPS = "results", "diagnostics"
 
 # Approximate simulations of dichromatic vision, on linear RGB.
 VISION = {
@@ -50,7 +51,7 @@ def legible_texts(plate):
 
 def model_texts(folder, errors):
     names = list(summary.case_table(errors).index)
-    plates = (plate for group in GROUPS for plate in figures.of_model(group, folder, errors, names, []))
+    plates = (plate for group in GROUPS for plate in figures.of_model(group, folder, errors, names, False))
     return {plate.name: legible_texts(plate) for plate in plates}
 
 
@@ -69,7 +70,7 @@ def test_a_case_that_failed_before_any_sweep_is_reported(failed, tmp_path):
     for name in "errors.nc", "round0/candidate.nc":
         storage.write(xr.Dataset(attrs={"outcome": "failed"}), tmp_path / "lifted/2" / name)
     assert set(model_texts(tmp_path, bare)) == {"scaling", "convergence"}
-    assert tables.cells(summary.of_model(bare, set(), {}).summary.table)[0][3:6] == ["", "", ""]
+    assert tables.cells(summary.of_model(bare, set(), {}).summary.table)[0][3:8] == [""] * 5
 
 
 def test_a_study_is_legible_and_each_figure_bears_its_status(study):
@@ -84,7 +85,7 @@ def test_a_study_is_legible_and_each_figure_bears_its_status(study):
 def test_two_thousand_cases_give_a_bounded_legible_report(model):
     sectors = np.unique(np.geomspace(1, 5000, 60).astype(int))[-50:]
     errors = storage.read(model.results / "errors.nc").isel(sectors=[0] * 50).assign_coords(sectors=sectors)
-    errors = errors.expand_dims(scenario=["a", "b"], seed=range(10)).transpose("method", "sectors", ...)
+    errors = errors.expand_dims(scenario=["a", "b"], seed=range(10)).transpose("approximation", "sectors", ...)
     table = summary.case_table(errors)
     picked = summary.pick(dict(table["status"] == "solved"), 6)
     assert len(table) == 2000

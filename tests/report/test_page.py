@@ -47,14 +47,15 @@ def test_a_model_report_opens_with_each_verdict(model):
 
 
 def test_the_tables_hold_the_stored_numbers(model):
-    stored = storage.read(model.results / "errors.nc").loc[{"method": "linear", "sectors": 3}]
+    stored = storage.read(model.results / "errors.nc").sel(approximation="linear", sectors=3)
     row = pd.read_csv(model.results / "summary.csv").set_index(["method", "sectors"]).loc["linear", 3]
     assert row["status"] == stored["status"].item() != "solved"
     assert row["euler_max"] == pytest.approx(stored["euler_max"].item(), rel=1e-12)
     assert row["seconds"] == pytest.approx(stored["seconds"].sum().item())
     mantissa, exponent = f"{stored['euler_mean'].item():.1e}".split("e")
-    line = rf"linear & 3 & {row['status']} & ${mantissa} \times 10^{{{int(exponent)}}}$ &"
-    assert line in (model.results / "summary.tex").read_text()
+    (line,) = (line for line in (model.results / "summary.tex").read_text().splitlines() if "linear & 3" in line)
+    assert line.split(" & ")[5] == rf"${mantissa} \times 10^{{{int(exponent)}}}$"
+    assert list(row.index[:4]) == ["status", "policy_error", "policy_error_max", "euler_mean"]
 
 
 def test_a_failed_run_shows_diagnostics_and_no_policy(failed):
@@ -82,9 +83,23 @@ def test_another_choice_of_cases_only_draws_and_leaves_no_stale_figure(model, pr
 
 def test_a_crash_leaves_no_report_of_the_earlier_run(model, project):
     shutil.copytree(model.folder, project.folder, dirs_exist_ok=True)
-    project.patch_workers("import asvfi.solution.verdict as module; module.judge = None")
+    project.patch_workers("import asvfi.jobs.model as model; model.verdict = None")
     project.run(status=1, **model.config, accuracy={"limit": 1e-14})
-    assert not [path for name in ("report.*", "summary.*", "figures") for path in project.results.glob(name)]
+    assert not [path for name in ("report.*", "summary.*", "figures/*/*") for path in project.results.glob(name)]
+
+
+def test_the_page_holds_no_path_and_no_account(project):
+    (project.folder / "f.py").write_text("def f(x): return x[0] if x[0] < 0.9 else open(__file__ + '.gone')")
+    study = {"function": "f.py:f", "inputs": {"a": {"low": 0, "high": 1}}, "samples": 16, "test_samples": 10}
+    study |= {"surrogates": "gp", "seconds_per_run": 1e-4, "comparison": {"sizes": []}}
+    project.run(status=3, study=study, cluster={"account": "grant-4711"}, report={"dpi": 50})
+    assert "'f.py.gone'" in text(project)
+    assert '"f.py:f"' in text(project)
+    assert not re.search(rf"grant-4711|my folder|{project.folder.parent.name}", text(project))
+
+
+def test_a_model_page_holds_no_path_and_no_account(model):
+    assert not re.search(r"grant-4711|my folder", text(model))
 
 
 def test_an_unknown_case_is_refused_before_any_job(project):

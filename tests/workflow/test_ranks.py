@@ -11,16 +11,16 @@ from hypothesis import strategies as st
 from asvfi.cli import main
 from asvfi.config.schema import ClusterSettings
 from asvfi.errors import InputError
+from asvfi.jobs.plan import Step
+from asvfi.jobs.resources import Request
+from asvfi.jobs.workers import JobError, Worker, launcher
 from asvfi.parallel import World
-from asvfi.runner import resources
-from asvfi.runner.workers import JobError, Worker, launcher
-from asvfi.stages.plan import Step
 
 CALLS = """
 import os
 import numpy as np
 
-def collectives(_, world, progress):
+def collectives(world):
     mine = np.arange(4.0).reshape(2, 2)[world.share(2)]
     return {
         "concatenate": world.concatenate(mine).tolist(),
@@ -31,7 +31,7 @@ def collectives(_, world, progress):
         "exchanged": world.bytes_exchanged > 0,
     }
 
-def die(_, world, progress):
+def die(world):
     if world.rank == 1:
         os.kill(os.getpid(), 9)
     world.sum(1.0)
@@ -56,7 +56,7 @@ def test_shares_are_even_and_cover_everything_in_order(count, size):
 
 
 def test_collectives_on_more_ranks_than_items(start):
-    assert start(3).call("calls:collectives", None) == {
+    assert start(3).call("calls:collectives", {}) == {
         "concatenate": [[0, 1], [2, 3]],
         "sum": [[0, 6], [3, 9]],
         "count": 3,
@@ -68,7 +68,7 @@ def test_collectives_on_more_ranks_than_items(start):
 
 def test_a_killed_rank_ends_the_job(start):
     with pytest.raises(JobError, match="ended with status"):
-        start(2).call("calls:die", None)
+        start(2).call("calls:die", {})
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_a_killed_rank_ends_the_job(start):
 def test_a_launcher_that_gives_another_world_is_refused(start, tmp_path, script, message):
     (tmp_path / "launch.sh").write_text(script)
     with pytest.raises(InputError, match=message):
-        start(3, "sh launch.sh").call("calls:collectives", None)
+        start(3, "sh launch.sh").call("calls:collectives", {})
 
 
 def test_doctor_reports_the_library_and_the_world():
@@ -101,7 +101,7 @@ def test_doctor_names_a_missing_launcher(tmp_path):
 
 @pytest.mark.parametrize(
     ("module", "unwanted"),
-    [("cli", "pydantic"), ("cli", "snakemake"), ("runner.driver", "numpy"), ("stages.model_tasks", "mpi4py")],
+    [("cli", "pydantic"), ("cli", "snakemake"), ("jobs.driver", "numpy"), ("jobs.model", "mpi4py")],
 )
 def test_start_up_imports_only_what_it_needs(module, unwanted):
     script = f"import sys, asvfi.{module}; sys.exit({unwanted!r} in sys.modules)"
@@ -109,7 +109,7 @@ def test_start_up_imports_only_what_it_needs(module, unwanted):
 
 
 def step(seconds, memory_bytes=0):
-    return Step(rule="", task="", output="", key="", parallel=True, seconds=seconds, memory_bytes=memory_bytes)
+    return Step(key="", parallel=True, seconds=[seconds], memory_bytes=memory_bytes)
 
 
 @pytest.mark.parametrize(
@@ -117,15 +117,13 @@ def step(seconds, memory_bytes=0):
     [(1, {}, 8, 1), (1000, {}, 8, 8), (1, {"ranks": 3}, 2, 3), (1, {"nodes": 2}, None, 2), (1e6, {}, None, 64)],
 )
 def test_ranks_follow_the_config_or_else_the_size(seconds, cluster, cores, expected):
-    assert resources.ranks(step(seconds), ClusterSettings(**cluster), cores) == expected
+    assert Request(step(seconds), ClusterSettings(**cluster), cores).ranks == expected
 
 
 def test_slurm_requests_grow_with_size_and_on_retry():
-    cluster = ClusterSettings(nodes=2, partition="long", account=12345)
-    small, large, retried = (
-        resources.Request(one, cluster, ranks, attempt).for_slurm()
-        for one, ranks, attempt in [(step(5, 1e8), 1, 1), (step(5000, 1e10), 4, 1), (step(5000, 1e10), 4, 2)]
-    )
+    cluster = ClusterSettings(ranks=4, nodes=2, partition="long", account=12345)
+    small = Request(step(1, 1e8), ClusterSettings(), None).for_slurm()
+    large, retried = (Request(step(5000, 1e10), cluster, None, attempt=attempt).for_slurm() for attempt in (1, 2))
     for name in "mem_mb_per_cpu", "runtime":
         assert small[name] < large[name] < retried[name]
     assert "mpi" not in small

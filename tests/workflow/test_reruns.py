@@ -64,7 +64,8 @@ def test_a_run_leaves_stamped_datasets_and_a_table(first):
     errors = storage.read(first.results / "errors.nc")
     assert errors["status"].loc["lifted", 2] == "solved"
     assert errors["seconds"].loc["lifted", 2, "iterate"] > 0
-    assert f"solved  {errors['euler_mean'].item():.1e}" in first.output
+    names = "policy_error", "policy_error_max", "euler_mean"
+    assert " ".join(["solved", *(f"{errors[name].item():.1e}" for name in names)]) in " ".join(first.output.split())
     assert "sweep" in first.output
 
 
@@ -120,7 +121,7 @@ def test_a_higher_cap_keeps_the_work_of_every_round(first, solved):
 @pytest.mark.parametrize("records", ["kept", "lost"])
 def test_another_parameter_starts_afresh(first, solved, records):
     if records == "lost":
-        shutil.rmtree(solved.results / ".snakemake")
+        shutil.rmtree(solved.folder / ".snakemake")
     assert solved.redone(parameters={"beta": 0.9}) == EVERYTHING
     assert resumed(solved) == [False] * ROUNDS
     assert abs(next_capital(solved) / next_capital(first) - 1).max() > 1e-3
@@ -132,18 +133,27 @@ def test_a_change_to_the_solver_starts_afresh_and_one_elsewhere_does_not(solved)
         shutil.copytree(ROOT / name, copy / name)
     shutil.copy(ROOT / "Snakefile", copy)
 
-    def edit(path):
-        path.write_text(path.read_text() + "\n# edited\n")
+    def edit(name, line):
+        (path := copy / "asvfi" / name).write_text(f"{path.read_text()}\n{line}\n")
 
-    edit(copy / "asvfi/report/page.py")
+    edit("surrogates/chaos.py", "EDITED = True")
+    edit("models/growth.py", "# A comment.")
     assert solved.redone() == set()
-    edit(copy / "asvfi/dynamic/bellman.py")
+    edit("models/growth.py", "EDITED = True")
     assert solved.redone() == EVERYTHING
     assert resumed(solved) == [False] * ROUNDS
 
 
+def test_deleting_the_rounds_solves_nothing_again(solved):
+    for round in solved.results.glob("lifted/2/round*"):
+        shutil.rmtree(round)
+    solved.report = True
+    assert "Nothing to be done" in solved.run()
+    assert solved.redone(report={"dpi": 50}, simulation={"paths": 2, "periods": 5}) == {"lifted/2/simulation.nc"}
+
+
 def test_an_input_made_with_other_settings_is_never_used(solved):
-    only_iterate = ["--allowed-rules", "iterate", "--", "lifted/2/round0/candidate.nc"]
+    only_iterate = ["lifted/2/round0/candidate.nc", "--allowed-rules", "iterate"]
     assert "made with other settings" in solved.run(*only_iterate, status=1, seed=1)
 
 

@@ -3,7 +3,9 @@
 import os
 import signal
 import subprocess
+import sys
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -11,6 +13,7 @@ import pytest
 
 import asvfi
 from asvfi import storage
+from asvfi.files import shipped
 
 QUICK = {"rounds": 1, "terms": 60}
 CAPITAL = np.array([[0.5, 2.0], [1.0, 1.1]])
@@ -63,7 +66,7 @@ def is_gone(process):
 def test_a_sweep_is_collected_along_its_dimensions(project):
     project.run(sectors=1, seed=[1, 0], scenarios={"low beta": {"beta": 0.8}, "base": {}}, solver=QUICK)
     status = storage.read(project.results / "errors.nc")["status"]
-    assert dict(status.sizes) == {"method": 1, "sectors": 1, "scenario": 2, "seed": 2}
+    assert dict(status.sizes) == {"approximation": 1, "sectors": 1, "scenario": 2, "seed": 2}
     assert (status == "solved").all()
     assert storage.read(project.results / "lifted/1/low beta/1/solution.nc").attrs["seed"] == 1
 
@@ -71,7 +74,7 @@ def test_a_sweep_is_collected_along_its_dimensions(project):
 def test_a_failed_comparison_is_recorded_and_does_not_fail_the_run(project):
     output = project.run(sectors=4, method=["lifted", "linear"], solver={"dimension": 1})
     status = storage.read(project.results / "errors.nc")["status"].sel(sectors=4)
-    assert status.loc["lifted"] == "solved" != status.loc["linear"]
+    assert status.sel(approximation="lifted").item() == "solved" != status.sel(approximation="linear").item()
     assert "linear/4 (a comparison" in output
     assert not (project.results / "linear/4/solution.nc").exists()
 
@@ -97,6 +100,26 @@ def test_an_odd_results_path_stays_text(project):
     assert odd in project.run(results=odd, sectors=1, solver=QUICK)
     assert (project.folder / odd / "demo/lifted/1/solution.nc").exists()
     assert not list(project.folder.rglob("hacked"))
+
+
+def test_a_run_can_stop_early_and_a_solution_can_be_asked_for(project):
+    config, project.report = {"sectors": [1, 2], "solver": QUICK}, True  # The targets leave the report out.
+    first = {f"lifted/{sectors}/round0/{name}.nc" for sectors in (1, 2) for name in ("states", "gradients")}
+    assert project.redone("--until", "gradients", **config) == first
+    redone = project.redone("results/demo/lifted/2/solution.nc", **config)
+    assert "lifted/2/solution.nc" in redone
+    assert all(path.startswith("lifted/2/") for path in redone)
+    assert "Nothing to be done" in project.run("lifted/2/solution.nc", **config)
+    assert "is not solved" in project.run("lifted/2/solution.nc", status=3, accuracy={"limit": 1e-16}, **config)
+    assert not (project.results / "lifted/2/solution.nc").exists()
+
+
+def test_a_fresh_process_for_each_job_gives_the_same_solution(project, undisturbed):
+    project.command = [Path(sys.executable).with_name("snakemake"), "--snakefile", shipped("Snakefile"), "--cores=1"]
+    project.report = True  # The target leaves it out.
+    target = "results/demo/lifted/2/solution.nc"
+    project.run(target, "--workflow-profile=none", "--configfile=config.yaml", solver=QUICK)
+    np.testing.assert_array_equal(next_capital(project), undisturbed)
 
 
 def test_an_exception_on_one_rank_ends_the_job_with_its_message(project):
@@ -125,7 +148,7 @@ def test_a_killed_run_resumes_with_the_same_command(project, undisturbed):
     for victims in "driver", "one rank", "all":
         driver = start_and_hold(project, cluster={"ranks": 2})
         children = psutil.Process(driver.pid).children(recursive=True)
-        ranks = [child for child in children if child.cmdline()[4:6] == ["asvfi.stages", "2"]]
+        ranks = [child for child in children if child.cmdline()[4:6] == ["asvfi.jobs", "2"]]
         assert len(ranks) == 2
         for victim in {"driver": [driver], "one rank": ranks[-1:], "all": [driver, *children]}[victims]:
             with suppress(ProcessLookupError):
@@ -147,7 +170,7 @@ TWO_NODES = {"ranks": 2, "nodes": 2, "partition": "debug"}
 @slurm
 def test_slurm_runs_one_world_on_two_nodes_and_resumes_after_scancel(project, undisturbed):
     driver = start_and_hold(project, "--slurm", cluster=TWO_NODES)
-    (job,) = (log.stem for log in project.results.glob(".snakemake/slurm_logs/rule_iterate/*/*.log"))
+    (job,) = (log.stem for log in project.folder.glob(".snakemake/slurm_logs/rule_iterate/*/*.log"))
     subprocess.run(["scancel", job], check=True)
     project.wait_for(lambda: not subprocess.check_output(["squeue", "--noheader", "--jobs", job]))
     (project.folder / "hold").unlink()
@@ -155,6 +178,8 @@ def test_slurm_runs_one_world_on_two_nodes_and_resumes_after_scancel(project, un
     assert_resumed(project, undisturbed)
     iterate = storage.read(project.results / "errors.nc").sel(stage="iterate")
     assert (iterate["ranks"].item(), iterate["nodes"].item()) == (2, 2)
+    redone = project.redone("--slurm", solver=QUICK, accuracy={"states": 16})
+    assert redone == {"errors.nc", *(f"lifted/2/{name}.nc" for name in ("errors", "verdict", "solution"))}
 
 
 @slurm

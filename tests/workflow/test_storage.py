@@ -15,8 +15,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asvfi import storage
-from asvfi.errors import InputError
-from asvfi.stages.collect import stack
+from asvfi.errors import DamagedFileError, InputError
+from asvfi.jobs.collect import stack
 
 
 def dataset(size=1000, seed=0):
@@ -37,8 +37,7 @@ def test_a_file_cut_anywhere_is_refused(fraction):
         path = Path(folder) / "a.nc"
         storage.write(dataset(), path)
         path.write_bytes(path.read_bytes()[: int(fraction * path.stat().st_size)])
-        assert not storage.is_whole(path)
-        with pytest.raises(InputError, match=r"a\.nc"):
+        with pytest.raises(DamagedFileError, match=r"a\.nc"):
             storage.read(path)
 
 
@@ -53,9 +52,19 @@ def test_a_file_cut_anywhere_is_refused(fraction):
 def test_an_incomplete_or_foreign_file_is_refused(tmp_path, change, message):
     storage.write(dataset(), tmp_path / "a.nc")
     change(storage.read(tmp_path / "a.nc")).to_netcdf(tmp_path / "b.nc")
-    assert not storage.is_whole(tmp_path / "b.nc")
     with pytest.raises(InputError, match=message):
         storage.read(tmp_path / "b.nc")
+
+
+def test_an_earlier_format_is_read_as_stored_and_a_newer_restart_file_is_not_passed_over(tmp_path, monkeypatch):
+    restart, version = storage.Restart(tmp_path / "a.nc", "key"), storage.FORMAT_VERSION
+    restart.save(dataset, force=True)
+    monkeypatch.setattr(storage, "FORMAT_VERSION", version + 1)
+    assert storage.read(restart.path).format_version == version
+    restart.save(dataset, force=True)
+    monkeypatch.undo()
+    with pytest.raises(InputError, match="upgrade asvfi"):
+        restart.load()
 
 
 def test_a_reader_keeps_the_old_file_while_a_new_one_is_published(tmp_path):
@@ -107,7 +116,7 @@ def test_stacked_cases_keep_their_labels_and_pad_what_they_lack(sectors, methods
         return xr.Dataset({"status": f"{method} {size}", **spectrum})
 
     verdicts = [verdict(method, size) for method in methods for size in sectors]
-    stacked = stack(verdicts, {"method": methods, "sectors": sectors})
+    stacked = stack(verdicts, {"approximation": methods, "sectors": sectors})
     assert stacked["status"].values.tolist() == [[f"{method} {size}" for size in sectors] for method in methods]
     assert stacked["sectors"].values.tolist() == sectors
     np.testing.assert_array_equal(stacked["eigenvalue"].loc["lifted", 2], [1, 1, np.nan])

@@ -67,7 +67,7 @@ def test_two_projects_solved_in_one_process_each_get_their_own_calibration(tmp_p
 
 
 READER = """
-import pathlib, subprocess
+import pathlib, subprocess, tempfile
 import numpy as np
 import compiled
 HERE = pathlib.Path(__file__).parent
@@ -76,6 +76,9 @@ TABLE = np.loadtxt(HERE / "table.txt")
 def f():
     import late, pandas, wave
     pandas.read_csv(HERE / "data/prices.csv")
+    with tempfile.TemporaryDirectory() as scratch:
+        (link := pathlib.Path(scratch, "link")).symlink_to(HERE / "deck.txt")
+        link.read_text()
     count = int((HERE / "count").read_text())
     (HERE / "count").write_text(str(count + 1))
     subprocess.run("echo 1 > out.txt", shell=True, cwd=HERE)
@@ -85,6 +88,7 @@ def f():
 
 def test_imports_and_data_are_recorded_and_scratch_files_and_libraries_are_not(tmp_path):
     used = {"main.py": READER, "compiled.py": "", "late.py": "", "table.txt": "1", "data/prices.csv": "p\n1"}
+    used["deck.txt"] = ""
     file = write(tmp_path / "project", used | {"count": "0", "out.txt": "0", "unused.py": ""})
     py_compile.compile(file.with_name("compiled.py"))
     function = defined_in(file)["f"]

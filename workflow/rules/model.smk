@@ -1,150 +1,179 @@
 """A model solve. For each case and round: sample, gradients, subspace, iterate. Then errors, verdict, collect."""
 
-LAST_CANDIDATE = f"{{case}}/round{driver.config.solver.rounds - 1}/candidate.nc"
+import os
+import re
+
+CASES = list(driver.config.cases)
+LAST_CANDIDATE = f"<run>/{{case}}/round{driver.config.solver.rounds - 1}/candidate.nc"
+
+COLLECTED = "<run>/errors.nc"
+CASE_ERRORS = [f"<run>/{case}/errors.nc" for case in CASES]
+VERDICTS = [f"<run>/{case}/verdict.nc" for case in CASES]
+EFFECTS = [f"<run>/{case}/effects.nc" for case in CASES if driver.config.quantity]
+SIMULATIONS = [f"<run>/{case}/simulation.nc" for case in CASES if driver.config.simulation]
+RESULTS = [COLLECTED, *VERDICTS, *EFFECTS, *SIMULATIONS]
 
 
 wildcard_constraints:
-    case=r"[a-z]+/\d+(/[^/]+/\d+)?",
+    case="|".join(map(re.escape, CASES)),
     round=r"\d+",
-
-
-def previous_candidate(wildcards):
-    round = int(wildcards.round)
-    return f"{wildcards.case}/round{round - 1}/candidate.nc" if round else driver.origin
 
 
 rule sample:
     input:
-        previous=previous_candidate,
+        driver.outdated("sample"),
+        previous=lambda w: [f"<run>/{w.case}/round{int(w.round) - 1}/candidate.nc"] if int(w.round) else [],
     output:
-        "{case}/round{round}/states.nc",
+        "<run>/{case}/round{round}/states.nc",
     log:
-        "logs/{case}/round{round}/sample.log",
+        "<run>/logs/{case}/round{round}/sample.log",
     params:
         key=driver.key("sample"),
     localrule: True
     run:
-        driver.execute(rule, wildcards, input, log)
+        driver.execute("asvfi.jobs.model:sample", wildcards, input, output, params, threads, log)
 
 
 rule gradients:
     input:
-        states="{case}/round{round}/states.nc",
+        driver.outdated("gradients"),
+        states="<run>/{case}/round{round}/states.nc",
     output:
-        "{case}/round{round}/gradients.nc",
+        "<run>/{case}/round{round}/gradients.nc",
     log:
-        "logs/{case}/round{round}/gradients.log",
+        "<run>/logs/{case}/round{round}/gradients.log",
     params:
         key=driver.key("gradients"),
     threads: driver.threads("gradients")
     resources:
         **driver.resources("gradients"),
     run:
-        driver.execute(rule, wildcards, input, log)
+        driver.execute("asvfi.jobs.model:gradients", wildcards, input, output, params, threads, log)
 
 
 rule subspace:
     input:
-        gradients="{case}/round{round}/gradients.nc",
+        driver.outdated("subspace"),
+        gradients="<run>/{case}/round{round}/gradients.nc",
     output:
-        "{case}/round{round}/subspace.nc",
+        "<run>/{case}/round{round}/subspace.nc",
     log:
-        "logs/{case}/round{round}/subspace.log",
+        "<run>/logs/{case}/round{round}/subspace.log",
     params:
         key=driver.key("subspace"),
     localrule: True
     run:
-        driver.execute(rule, wildcards, input, log)
+        driver.execute("asvfi.jobs.model:subspace", wildcards, input, output, params, threads, log)
 
 
 rule iterate:
     input:
-        gradients="{case}/round{round}/gradients.nc",
-        subspace="{case}/round{round}/subspace.nc",
+        driver.outdated("iterate"),
+        gradients="<run>/{case}/round{round}/gradients.nc",
+        subspace="<run>/{case}/round{round}/subspace.nc",
     output:
-        "{case}/round{round}/candidate.nc",
+        "<run>/{case}/round{round}/candidate.nc",
     log:
-        "logs/{case}/round{round}/iterate.log",
+        "<run>/logs/{case}/round{round}/iterate.log",
     params:
         key=driver.key("iterate"),
     threads: driver.threads("iterate")
     resources:
         **driver.resources("iterate"),
     run:
-        driver.execute(rule, wildcards, input, log)
+        driver.execute("asvfi.jobs.model:iterate", wildcards, input, output, params, threads, log)
 
 
 rule errors:
     input:
+        driver.outdated("errors"),
         candidate=LAST_CANDIDATE,
     output:
-        "{case}/errors.nc",
+        "<run>/{case}/errors.nc",
     log:
-        "logs/{case}/errors.log",
+        "<run>/logs/{case}/errors.log",
     params:
         key=driver.key("errors"),
     threads: driver.threads("errors")
     resources:
         **driver.resources("errors"),
     run:
-        driver.execute(rule, wildcards, input, log)
+        driver.execute("asvfi.jobs.model:errors", wildcards, input, output, params, threads, log)
 
 
-# Also publishes solution.nc, if the case is solved.
 rule verdict:
     input:
+        driver.outdated("verdict"),
         candidate=LAST_CANDIDATE,
-        errors="{case}/errors.nc",
+        errors="<run>/{case}/errors.nc",
     output:
-        "{case}/verdict.nc",
+        "<run>/{case}/verdict.nc",
     log:
-        "logs/{case}/verdict.log",
+        "<run>/logs/{case}/verdict.log",
     params:
         key=driver.key("verdict"),
     localrule: True
     run:
-        driver.execute(rule, wildcards, input, log)
+        driver.execute("asvfi.jobs.model:verdict", wildcards, input, output, params, threads, log)
+
+
+# Only a solved case has a solution, so `verdict` publishes it. This rule lets it be asked for, and fails without it.
+rule solution:
+    input:
+        "<run>/{case}/verdict.nc",
+    output:
+        update("<run>/{case}/solution.nc"),
+    log:
+        "<run>/logs/{case}/solution.log",
+    localrule: True
+    retries: 0
+    run:
+        if not os.path.exists(output[0]):
+            raise WorkflowError(f"{wildcards.case} is not solved: its verdict.nc says why")
 
 
 rule simulate:
     input:
-        verdict="{case}/verdict.nc",
+        driver.outdated("simulate"),
+        verdict="<run>/{case}/verdict.nc",
     output:
-        "{case}/simulation.nc",
+        "<run>/{case}/simulation.nc",
     log:
-        "logs/{case}/simulate.log",
+        "<run>/logs/{case}/simulate.log",
     params:
         key=driver.key("simulate"),
     resources:
         **driver.resources("simulate"),
     run:
-        driver.execute(rule, wildcards, input, log)
+        driver.execute("asvfi.jobs.model:simulate", wildcards, input, output, params, threads, log)
 
 
 rule effects:
     input:
-        verdict="{case}/verdict.nc",
+        driver.outdated("effects"),
+        verdict="<run>/{case}/verdict.nc",
     output:
-        "{case}/effects.nc",
+        "<run>/{case}/effects.nc",
     log:
-        "logs/{case}/effects.log",
+        "<run>/logs/{case}/effects.log",
     params:
         key=driver.key("effects"),
     resources:
         **driver.resources("effects"),
     run:
-        driver.execute(rule, wildcards, input, log)
+        driver.execute("asvfi.jobs.model:effects", wildcards, input, output, params, threads, log)
 
 
 rule collect:
     input:
-        verdicts=[f"{case}/verdict.nc" for case in driver.config.cases],
+        driver.outdated("collect"),
+        verdicts=VERDICTS,
     output:
-        "errors.nc",
+        COLLECTED,
     log:
-        "logs/collect.log",
+        "<run>/logs/collect.log",
     params:
         key=driver.key("collect"),
     localrule: True
     run:
-        driver.execute(rule, wildcards, input, log)
+        driver.execute("asvfi.jobs.collect:collect", wildcards, input, output, params, threads, log)

@@ -1,37 +1,44 @@
 """The end of every run: two groups of figures side by side, then the page. `report()` marks what `--report` shows."""
 
-SOURCES = {
-    "collected": "study.nc" if driver.config.study else "errors.nc",
-    "effects": [output for output in driver.outputs if output.endswith("/effects.nc")],
-}
+GROUPS = ["results", "diagnostics"]
+PAGE = ["<run>/report.html", "<run>/summary.csv", "<run>/summary.tex"]
 
 
+# The folder is no output, since Snakemake would empty it, and users keep figures of their own there.
 rule figures:
     input:
-        **SOURCES,
+        driver.outdated("figures"),
+        collected=COLLECTED,
+        errors=CASE_ERRORS,
+        effects=EFFECTS,
     output:
-        report(directory("figures/{group}"), patterns=["{name}.png"], category="Figures", subcategory="{group}"),
+        "<run>/figures/{group}/captions.json",
     log:
-        "logs/figures/{group}.log",
+        "<run>/logs/figures/{group}.log",
     params:
         key=driver.key("figures"),
     localrule: True
     run:
-        driver.execute(rule, wildcards, input, log)
+        driver.execute("asvfi.jobs.report:figures", wildcards, input, output, params, threads, log)
 
 
 rule report:
     input:
-        **SOURCES,
-        figures=[output for output in driver.outputs if output.startswith("figures/")],
+        driver.outdated("report"),
+        [
+            ancient(report(str(folder), patterns=["{name}.png"], category="Figures", subcategory=group))
+            for group in GROUPS
+            if (folder := driver.prefix / "figures" / group).is_dir()
+        ],
+        collected=COLLECTED,
+        effects=EFFECTS,
+        captions=[f"<run>/figures/{group}/captions.json" for group in GROUPS],
     output:
-        report("report.html", category="Report"),
-        report("summary.csv", category="Report"),
-        report("summary.tex", category="Report"),
+        [report(path, category="Report") for path in PAGE],
     log:
-        "logs/report.log",
+        "<run>/logs/report.log",
     params:
         key=driver.key("report"),
     localrule: True
     run:
-        driver.execute(rule, wildcards, input, log)
+        driver.execute("asvfi.jobs.report:report", wildcards, input, output, params, threads, log)

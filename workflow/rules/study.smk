@@ -1,112 +1,122 @@
 """A study of a function or a table: sample, gradients, subspace, fit, errors and compare, then collect."""
 
+COLLECTED = "<run>/study.nc"
+CASE_ERRORS = EFFECTS = []
+RESULTS = [COLLECTED, "<run>/study/runs.nc", "<run>/study/surrogates.nc"]
+
 
 rule sample:
     input:
-        driver.origin,
+        driver.outdated("sample"),
     output:
-        "study/design.nc",
+        "<run>/study/design.nc",
     log:
-        "logs/study/sample.log",
+        "<run>/logs/study/sample.log",
     params:
         key=driver.key("sample"),
     localrule: True
     run:
-        driver.execute(rule, wildcards, input, log)
+        driver.execute("asvfi.jobs.study:sample", wildcards, input, output, params, threads, log)
 
 
 rule gradients:
     input:
-        design="study/design.nc",
+        driver.outdated("gradients"),
+        design="<run>/study/design.nc",
     output:
-        "study/runs.nc",
+        "<run>/study/runs.nc",
     log:
-        "logs/study/gradients.log",
+        "<run>/logs/study/gradients.log",
     params:
         key=driver.key("gradients"),
     threads: driver.threads("gradients")
     resources:
         **driver.resources("gradients"),
     run:
-        driver.execute(rule, wildcards, input, log)
+        driver.execute("asvfi.jobs.study:gradients", wildcards, input, output, params, threads, log)
 
 
 rule subspace:
     input:
-        runs="study/runs.nc",
+        driver.outdated("subspace"),
+        runs="<run>/study/runs.nc",
     output:
-        "study/subspace.nc",
+        "<run>/study/subspace.nc",
     log:
-        "logs/study/subspace.log",
+        "<run>/logs/study/subspace.log",
     params:
         key=driver.key("subspace"),
     localrule: True
     run:
-        driver.execute(rule, wildcards, input, log)
+        driver.execute("asvfi.jobs.study:subspace", wildcards, input, output, params, threads, log)
 
 
 rule fit:
     input:
-        runs="study/runs.nc",
-        subspace="study/subspace.nc",
+        driver.outdated("fit"),
+        runs="<run>/study/runs.nc",
+        subspace="<run>/study/subspace.nc",
     output:
-        "study/surrogates.nc",
+        "<run>/study/surrogates.nc",
     log:
-        "logs/study/fit.log",
+        "<run>/logs/study/fit.log",
     params:
         key=driver.key("fit"),
     resources:
         **driver.resources("fit"),
     run:
-        driver.execute(rule, wildcards, input, log)
+        driver.execute("asvfi.jobs.study:fit", wildcards, input, output, params, threads, log)
 
 
 rule errors:
     input:
-        runs="study/runs.nc",
-        subspace="study/subspace.nc",
-        surrogates="study/surrogates.nc",
+        driver.outdated("errors"),
+        runs="<run>/study/runs.nc",
+        subspace="<run>/study/subspace.nc",
+        surrogates="<run>/study/surrogates.nc",
     output:
-        "study/errors.nc",
+        "<run>/study/errors.nc",
     log:
-        "logs/study/errors.log",
+        "<run>/logs/study/errors.log",
     params:
         key=driver.key("errors"),
     resources:
         **driver.resources("errors"),
     run:
-        driver.execute(rule, wildcards, input, log)
+        driver.execute("asvfi.jobs.study:errors", wildcards, input, output, params, threads, log)
 
 
 rule compare:
     input:
-        runs="study/runs.nc",
-        subspace="study/subspace.nc",
+        driver.outdated("compare"),
+        runs="<run>/study/runs.nc",
+        subspace="<run>/study/subspace.nc",
     output:
-        "study/comparison.nc",
+        "<run>/study/comparison.nc",
     log:
-        "logs/study/compare.log",
+        "<run>/logs/study/compare.log",
     params:
         key=driver.key("compare"),
     threads: driver.threads("compare")
     resources:
         **driver.resources("compare"),
     run:
-        driver.execute(rule, wildcards, input, log)
+        driver.execute("asvfi.jobs.study:compare", wildcards, input, output, params, threads, log)
 
 
 rule collect:
     input:
-        runs="study/runs.nc",
-        subspace="study/subspace.nc",
-        errors="study/errors.nc",
-        comparison="study/comparison.nc",
+        driver.outdated("collect"),
+        runs="<run>/study/runs.nc",
+        subspace="<run>/study/subspace.nc",
+        errors="<run>/study/errors.nc",
+        comparison="<run>/study/comparison.nc",
     output:
-        "study.nc",
+        COLLECTED,
     log:
-        "logs/study/collect.log",
+        "<run>/logs/study/collect.log",
     params:
         key=driver.key("collect"),
     localrule: True
     run:
-        driver.execute(rule, wildcards, input, log)
+        driver.execute("asvfi.jobs.study:collect", wildcards, input, output, params, threads, log)

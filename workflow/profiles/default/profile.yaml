@@ -3,6 +3,7 @@ force-use-threads: true # A job is handed to a warm worker, not to a new Snakema
 keep-going: true # The other cases finish when one fails.
 nolock: true # The driver holds a lock of its own, which a kill releases.
 rerun-incomplete: true
+rerun-triggers: [mtime] # Settings and code count through the key that each output carries: see `Driver.outdated`.
 scheduler: greedy
 resources:
   memory_percent: 100 # Large jobs wait for each other rather than exhaust the machine.

@@ -5,19 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from asvfi.config.schema import ClusterSettings
-from asvfi.stages.plan import Step
+from asvfi.jobs.plan import Step
 
 NAMES = ("memory_percent", "mem_mb_per_cpu", "runtime", "tasks", "mpi", "nodes", "slurm_partition", "slurm_account")
 _INTERPRETER_MB = 500
-
-
-def ranks(step: Step, cluster: ClusterSettings, cores: int | None) -> int:
-    """A number in the config is obeyed exactly. `cores` is None when the job goes to Slurm."""
-    if not step.parallel:
-        return 1
-    if cluster.ranks:
-        return cluster.ranks
-    return min(step.worthwhile_ranks, cores) if cores else max(step.worthwhile_ranks, cluster.nodes or 1)
+_SECONDS_A_RANK = 2.0
+_MOST_RANKS = 64
 
 
 @dataclass(frozen=True)
@@ -26,8 +19,22 @@ class Request:
 
     step: Step
     cluster: ClusterSettings
-    ranks: int
-    attempt: int
+    cores: int | None
+    """None when the job goes to Slurm."""
+    round: int = -1
+    attempt: int = 1
+
+    @property
+    def seconds(self) -> float:
+        return self.step.seconds[self.round]
+
+    @property
+    def ranks(self) -> int:
+        """The config's number, or else the most that each get more work than it takes to start them."""
+        if not self.step.parallel:
+            return 1
+        worthwhile = max(1, min(int(self.seconds / _SECONDS_A_RANK), _MOST_RANKS))
+        return self.cluster.ranks or min(worthwhile, self.cores or 0) or max(worthwhile, self.cluster.nodes or 1)
 
     @property
     def megabytes_a_rank(self) -> int:
@@ -37,7 +44,7 @@ class Request:
 
     @property
     def minutes(self) -> int:
-        return math.ceil((10 + 4 * self.step.seconds / math.sqrt(self.ranks) / 60) * 2 ** (self.attempt - 1))
+        return math.ceil((10 + 4 * self.seconds / math.sqrt(self.ranks) / 60) * 2 ** (self.attempt - 1))
 
     def here(self) -> dict[str, Any]:
         """The default profile runs jobs side by side only while their `memory_percent` sums to at most 100."""

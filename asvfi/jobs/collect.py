@@ -2,17 +2,25 @@
 
 import math
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from asvfi import storage
-from asvfi.stages.context import Context, finished, stages_behind
-from asvfi.stages.plan import Plan, Summary
+from asvfi.jobs import folder
+from asvfi.jobs.job import Job, stages_behind
+from asvfi.jobs.plan import Plan, Summary
 
 STAGES = ["sample", "gradients", "subspace", "iterate", "errors", "verdict"]
-_COLUMNS = {"euler_mean": "Euler mean", "euler_max": "Euler max", "path_euler_mean": "on paths"}
+_COLUMNS = {
+    "policy_error": "policy error",
+    "policy_error_max": "its max",
+    "euler_mean": "Euler mean",
+    "euler_max": "Euler max",
+    "path_euler_mean": "on paths",
+}
 
 
 def _with_costs(verdict: xr.Dataset) -> xr.Dataset:
@@ -47,40 +55,26 @@ def stack(datasets: list[xr.Dataset], dimensions: dict[str, list[object]]) -> xr
     return ordered.assign_coords({name: np.array(values) for name, values in dimensions.items()})
 
 
-def collect(context: Context) -> xr.Dataset:
-    config = context.config
-    verdicts = [_with_costs(storage.read(config.folder / path)) for path in context.job.inputs["verdicts"]]
-    return stack(verdicts, config.dimensions)
+def collect(job: Job, verdicts: list[Path]) -> xr.Dataset:
+    return stack([_with_costs(storage.read(path)) for path in verdicts], job.config.dimensions)
 
 
-def summarise(plan: Plan) -> Summary:
+def summarise(plan: Plan, results: dict[str, Path]) -> Summary:
     """The table comes from each case's own verdict, so that it also covers a run in which a job crashed."""
-    config = plan.config
-    rows, notes, accepted = [], [], True
-    for step in (step for step in plan.steps if step.rule == "verdict"):
-        folder, verdict = step.wildcards["case"], finished(plan, step)
-        if verdict is None:
-            rows.append([folder, "not finished"])
-            accepted = False
-            continue
-        verdict = _with_costs(verdict)
-        status = str(verdict["status"].item())
-        rows.append(
-            [
-                folder,
-                status,
-                *(f"{float(verdict.get(name, math.nan)):.1e}" for name in _COLUMNS),
-                f"{float(verdict.get('sweeps', math.nan)):.0f}",
-                str(int(verdict["ranks"].max())),
-                f"{float(verdict['seconds'].sum()):.1f}",
-            ]
-        )
-        if status != "solved":
-            comparison = config.is_comparison(config.cases[folder])
-            accepted &= comparison
-            remark = " (a comparison, which does not fail the run)" if comparison else ""
-            notes.append(f"{folder}{remark}: {verdict['advice'].item()}")
-        elif advice := verdict["advice"].item():
-            notes.append(f"{folder}: {advice}")
-    columns = ["case", "status", *_COLUMNS.values(), "sweeps", "ranks", "seconds"]
-    return Summary(columns=columns, rows=rows, notes=notes, accepted=accepted)
+    config, summary = plan.config, Summary(columns=["case", "status", *_COLUMNS.values(), "sweeps", "ranks", "seconds"])
+    for case, path in results.items():
+        status, advice, figures = "not finished", "", []
+        if folder.is_current(config.folder, path, plan.steps[case]["verdict"].key):
+            verdict = _with_costs(storage.read(path))
+            status, advice = verdict["status"].item(), verdict["advice"].item()
+            figures = [f"{float(verdict.get(name, math.nan)):.1e}" for name in _COLUMNS]
+            figures += [f"{float(verdict.get('sweeps', math.nan)):.0f}", str(int(verdict["ranks"].max()))]
+            figures += [f"{float(verdict['seconds'].sum()):.1f}"]
+        summary.rows.append([case, status, *figures])
+        is_aside = status not in ("solved", "not finished") and config.is_comparison(config.cases[case])
+        summary.accepted &= status == "solved" or is_aside
+        if advice:
+            summary.notes.append(f"{case}{' (a comparison, which does not fail the run)' * is_aside}: {advice}")
+        if status != "solved" and (kept := folder.earlier(config.folder, path.with_name("solution.nc"))):
+            summary.notes.append(f"{case}: the last accepted solution, from an earlier run, is {kept[0]}")
+    return summary

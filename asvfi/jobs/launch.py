@@ -3,10 +3,11 @@
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from asvfi.errors import InputError
 from asvfi.files import shipped
-from asvfi.runner.workers import Pool
+from asvfi.jobs.workers import Pool
 
 _CHATTER = ("Select jobs", "Execute ", "Assuming unrestricted", "Using shell")
 
@@ -14,29 +15,38 @@ _CHATTER = ("Select jobs", "Execute ", "Assuming unrestricted", "Using shell")
 def run_workflow(config_file: Path, cores: str, slurm: bool, options: Sequence[str]) -> int:
     if slurm and not shutil.which("sbatch"):
         raise InputError("--slurm needs sbatch, which is not on the PATH")
-    pool = Pool(Path.cwd(), ["asvfi.stages.bookends"])  # First, so that its imports overlap with Snakemake's.
+    pool = Pool(Path.cwd(), ["asvfi.jobs.job"])  # First, so that its imports overlap with Snakemake's.
 
-    from asvfi.runner import display
-    from asvfi.runner.driver import Driver
+    from snakemake.cli import args_to_api
 
-    Driver.requested = config_file.absolute(), pool
+    from asvfi.jobs import display
+    from asvfi.jobs.driver import Driver
+
     if slurm:
         where = [f"--profile={shipped('workflow/profiles/slurm')}", f"--local-cores={2 if cores == 'all' else cores}"]
     else:
         where = [f"--cores={cores}"]
-    succeeded = _snakemake([*where, *options])
-    driver = Driver.current
-    if driver is None or not driver.is_executing:
+    parser, arguments, overrides = _parsed([*where, *options])
+    driver = Driver.launched = Driver.planned([config_file, *map(Path, arguments.configfile or [])], overrides, pool)
+    arguments.targets = {_target(name, driver.config.folder, driver.prefix) for name in arguments.targets or ["all"]}
+    succeeded, workflow = args_to_api(arguments, parser), driver.workflow
+    if workflow is None or workflow.executor_plugin is None or workflow.dryrun or workflow.touch:
         return 0 if succeeded else 1
-    summary = driver.summarise()
+    accepted = driver.summarise().accepted
     for message in driver.failures.values():
         display.say(message, "red")
     display.say(f"Results are in {driver.config.folder}")
-    return 1 if not succeeded else 0 if summary.accepted else 3
+    return 1 if driver.failures else 3 if not accepted else 0 if succeeded else 1
 
 
-def _snakemake(options: Sequence[str]) -> bool:
-    from snakemake.cli import args_to_api, parse_args, parse_config
+def _target(name: str, folder: Path, prefix: Path) -> str:
+    """A rule's name, or a file given from here or from the run's folder, as the rules spell it."""
+    path = Path(name).resolve()
+    return name if name.isidentifier() else str(prefix / (path.relative_to(folder) if folder in path.parents else name))
+
+
+def _parsed(options: Sequence[str]) -> tuple[Any, Any, dict[str, Any]]:
+    from snakemake.cli import parse_args, parse_config
     from snakemake.exceptions import CliException
     from snakemake.logging import logger
     from snakemake.settings.enums import Quietness
@@ -47,10 +57,10 @@ def _snakemake(options: Sequence[str]) -> bool:
     except CliException as error:
         raise InputError(str(error)) from None
     try:
-        parse_config(arguments.config)
+        overrides = parse_config(arguments.config)
     except ValueError:
         raise InputError("--config takes entries such as sectors=10 or 'solver={max_sweeps: 400}'") from None
     if arguments.quiet is None and not (arguments.dryrun or arguments.verbose):
         arguments.quiet = {Quietness.HOST, Quietness.RULES, Quietness.PROGRESS}  # The driver shows each job instead.
         logger.addFilter(lambda record: not str(record.msg).startswith(_CHATTER))
-    return bool(args_to_api(arguments, parser))
+    return parser, arguments, overrides

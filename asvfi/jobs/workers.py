@@ -1,4 +1,4 @@
-"""The processes that do the work. The other end of the protocol is `asvfi.stages.__main__`."""
+"""The processes that do the work. The other end of the protocol is `asvfi.jobs.__main__`."""
 
 import json
 import os
@@ -6,14 +6,16 @@ import shlex
 import subprocess
 import sys
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO, Any
 
+from pydantic_core import to_jsonable_python
+
 from asvfi.errors import InputError
-from asvfi.stages import MARK
+from asvfi.jobs import MARK
 
 # Ranks with a thread pool each fight over the cores: two ran 40 times slower.
 _ONE_THREAD = dict.fromkeys(
@@ -51,9 +53,9 @@ class Worker:
     def __init__(
         self, folder: Path, modules: Sequence[str] = (), ranks: int = 1, launch: Sequence[str] = (), stay: bool = False
     ) -> None:
-        self.ranks, self.stays = ranks, stay or ranks == 1
+        self.stays = stay or ranks == 1
         prefix = [*launch, "-n", str(ranks)] if ranks > 1 else []
-        command = [*prefix, sys.executable, "-P", "-u", "-m", "asvfi.stages", str(ranks), *modules]
+        command = [*prefix, sys.executable, "-P", "-u", "-m", "asvfi.jobs", str(ranks), *modules]
         try:
             self._process = subprocess.Popen(
                 command,
@@ -73,13 +75,13 @@ class Worker:
         return self._process.poll() is None
 
     def call(
-        self, function: str, argument: Any, log: IO[str] | None = None, progress: Callable[[str], None] = print
+        self, function: str, arguments: Any, log: IO[str] | None = None, progress: Callable[[str], None] = print
     ) -> Any:
         """Have the worker call a function, and copy all that it prints to `log`. Any error ends the worker."""
         requests, answers = self._process.stdin, self._process.stdout
         assert requests and answers
         with suppress(BrokenPipeError):  # The reason is in what it printed.
-            print(json.dumps([function, argument, self.stays]), file=requests, flush=True)
+            print(json.dumps([function, to_jsonable_python(arguments), self.stays]), file=requests, flush=True)
         printed: deque[str] = deque(maxlen=15)
         try:
             for line in answers:
@@ -112,25 +114,33 @@ class Worker:
 
 
 class Pool:
-    """Workers of one rank, kept between jobs: importing the libraries takes longer than most jobs do."""
+    """Workers and MPI worlds, kept between jobs because importing the libraries takes longer than most jobs do.
+
+    That is all it does: a job gives the same result in a fresh worker.
+    """
 
     def __init__(self, folder: Path, modules: Sequence[str] = ()) -> None:
         self._folder = folder
-        self._idle = [Worker(folder, modules)]
-        # In an allocation of several nodes `--cores` counts them all, but these workers share the first.
+        self._idle: dict[int, list[Worker]] = defaultdict(list, {1: [Worker(folder, modules)]} if modules else {})
+        # In an allocation of several nodes `--cores` counts them all, but workers of one rank share the first.
         self._slots = threading.Semaphore(os.cpu_count() or 1)
         self._lock = threading.Lock()
 
     @contextmanager
-    def worker(self) -> Iterator[Worker]:
-        with self._slots:
+    def worker(self, ranks: int = 1, launch: str | None = None, modules: Sequence[str] = ()) -> Iterator[Worker]:
+        with self._slots if ranks == 1 else nullcontext():
             with self._lock:
-                self._idle = [worker for worker in self._idle if worker.alive]
-                worker = self._idle.pop() if self._idle else Worker(self._folder)
+                idle = self._idle[ranks]
+                idle[:] = [worker for worker in idle if worker.alive]
+                stay = "SLURM_JOB_ID" not in os.environ  # There, idle ranks would hold their share of the allocation.
+                worker = idle.pop() if idle else Worker(self._folder, modules, ranks, launcher(launch), stay)
             yield worker
             with self._lock:
-                self._idle.append(worker)
+                if ranks == 1 or (worker.stays and not idle):
+                    idle.append(worker)
+                    return
+            worker.close(patience=0 if worker.stays else 30)
 
-    def call(self, function: str, argument: Any) -> Any:
+    def call(self, function: str, **arguments: Any) -> Any:
         with self.worker() as worker:
-            return worker.call(function, argument)
+            return worker.call(function, arguments)

@@ -1,11 +1,12 @@
-"""A worker: `python -m asvfi.stages RANKS [MODULE...]`, which imports the modules and then serves the driver.
+"""A worker: `python -m asvfi.jobs RANKS [MODULE...]`, which imports the modules and then serves the driver.
 
-A request is a line of JSON on standard input, `[function, argument, stay]`, and is answered by calling
-`function(argument, world, progress)`. A worker that is told to `stay` serves further requests until its input closes,
-so that it imports the numerical libraries once. Answers are marked lines on standard output.
+A request is a line of JSON on standard input, `[function, arguments, stay]`. The arguments are converted to the types
+that the function declares, and it is also given `world` and `progress` if it takes them. A worker that is told to
+`stay` serves further requests until its input closes. Answers are marked lines on standard output.
 """
 
 import faulthandler
+import inspect
 import json
 import os
 import pkgutil
@@ -13,12 +14,17 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable, Collection
+from functools import cache
 from importlib import import_module
 from queue import SimpleQueue
 from typing import IO, Any, NoReturn
 
+from pydantic import validate_call
+from pydantic_core import to_jsonable_python
+
 from asvfi.errors import InputError
-from asvfi.stages import MARK
+from asvfi.jobs import MARK
 
 _SECONDS_TO_JOIN = 300
 _ANSWERS = os.dup(1)  # Out of reach of a user's function that redirects its output.
@@ -44,6 +50,12 @@ def _follow_parent(parent: int) -> NoReturn:
     os._exit(1)
 
 
+@cache
+def _function(name: str) -> tuple[Callable[..., Any], Collection[str]]:
+    function = pkgutil.resolve_name(name)
+    return validate_call(config={"arbitrary_types_allowed": True})(function), inspect.signature(function).parameters
+
+
 def _serve(ranks: int, modules: list[str]) -> None:
     threading.Thread(target=_follow_parent, args=[os.getppid()], daemon=True).start()
     from asvfi.parallel import World
@@ -65,11 +77,13 @@ def _serve(ranks: int, modules: list[str]) -> None:
     while True:
         request = requests.get() if world.rank == 0 else b""
         world.rest()
-        function, argument, stay = json.loads(world.broadcast(request))
+        name, arguments, stay = json.loads(world.broadcast(request))
         world.bytes_exchanged = 0
-        result = pkgutil.resolve_name(function)(argument, world, progress)
+        function, takes = _function(name)
+        own = {key: value for key, value in {"world": world, "progress": progress}.items() if key in takes}
+        result = function(**arguments, **own)
         if world.rank == 0:
-            _answer("result", result)
+            _answer("result", to_jsonable_python(result))
         if not stay:
             return
 

@@ -4,23 +4,19 @@ import shlex
 import threading
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from asvfi.errors import InputError
-from asvfi.runner.workers import JobError, Worker, launcher
-
-if TYPE_CHECKING:
-    from asvfi.parallel import World
+from asvfi.jobs.workers import JobError, Worker, launcher
+from asvfi.parallel import World, library
 
 _PATIENCE = 30.0
 
 
-def probe(_: None, world: "World", *__: Any) -> dict[str, Any]:
+def probe(world: World) -> dict[str, Any]:
     """Runs on every rank."""
-    from asvfi.parallel import library
-
     return {"library": library(), "hosts": world.hosts(), "counted": int(world.sum(1))}
 
 
@@ -37,7 +33,7 @@ def examine(configured_launcher: str | None, ranks: int) -> bool:
         deadline = threading.Timer(_PATIENCE, _give_up, [worker])
         deadline.daemon = True
         deadline.start()
-        found = worker.call(f"{__name__}:probe", None)
+        found = worker.call(f"{__name__}:probe", {})
     except (InputError, JobError) as error:
         click.echo(f"Failed: {error}")
         return False

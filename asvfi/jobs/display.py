@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
-from asvfi.stages.plan import Summary
+from asvfi.jobs.plan import Summary
 
 _SECONDS_BETWEEN_LINES = 2.0
 
@@ -62,6 +62,8 @@ class Board:
 
 
 def show(summary: Summary) -> None:
+    if not summary.rows:
+        return
     table = Table(*summary.columns, box=None, pad_edge=False)
     for row in summary.rows:
         table.add_row(*row)

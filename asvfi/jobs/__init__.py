@@ -1,0 +1,9 @@
+"""The adapter between Snakemake and the library.
+
+The rules declare the job graph, and each names its function in `model`, `study`, `collect` or `report`. Those run in
+workers (`workers`, `__main__`, `job`). `plan` says what each job depends on and costs, `folder` guards the run's files,
+and `driver` joins all this to the rules. Only workers import the numerical libraries.
+"""
+
+MARK = "@asvfi@"
+"""Starts a worker's answer, among whatever else it and its launcher print."""

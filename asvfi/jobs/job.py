@@ -1,0 +1,110 @@
+"""What a rule's function is given, and what is done with its result."""
+
+import json
+import pkgutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from asvfi import storage
+from asvfi.config.schema import Config
+from asvfi.errors import InputError
+from asvfi.files import array_digest, digest
+from asvfi.jobs.plan import Plan
+from asvfi.parallel import World
+
+
+@dataclass
+class Job:
+    """Under MPI every rank runs the function, and rank 0's result is written."""
+
+    rule: str
+    wildcards: dict[str, str]
+    output: Path
+    """The rule's first."""
+    key: str
+    plan_file: Path
+    world: World
+    progress: Callable[[str], None]
+    """Show one line of live progress."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """What is stamped on the output, if not the whole config."""
+    _started: float = field(default_factory=time.perf_counter)
+    _stages: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def config(self) -> Config:
+        return _plan(self.plan_file).config
+
+    @property
+    def restart_key(self) -> str:
+        return _plan(self.plan_file).step(self.rule, self.wildcards).restart_key
+
+    def read(self, path: Path) -> xr.Dataset:
+        """An input of the rule. Snakemake can be told to skip a job that is out of date, so its key is checked."""
+        dataset = storage.read(path)
+        if dataset.attrs.get("key") not in _keys(self.plan_file):
+            raise InputError(f"{path} was made with other settings. Run the command again, with all its rules.")
+        self._stages |= stages_behind(dataset)
+        return dataset
+
+    def restart(self, *inputs: xr.Dataset) -> storage.Restart:
+        """The job's restart file, valid only for the step's `restart_key` and the values in `inputs`."""
+        values = [{str(name): array_digest(np.asarray(item)) for name, item in one.variables.items()} for one in inputs]
+        path = self.output.with_suffix(".restart.nc")
+        return storage.Restart(path, digest(self.restart_key, values), read_only=self.world.rank > 0)
+
+    def write(self, dataset: xr.Dataset, path: Path) -> None:
+        """Stamp the dataset and write it from rank 0. Every rank must call this."""
+        record = {
+            "stage": self.rule,
+            "seconds": time.perf_counter() - self._started,
+            "ranks": self.world.size,
+            "nodes": len(set(self.world.hosts())),
+            "bytes_exchanged": self.world.bytes_exchanged,
+        }
+        if self.world.rank > 0:
+            return
+        if not self.plan_file.exists():
+            raise InputError("a newer run has taken over this folder")
+        settings = self.settings or self.config.model_dump(mode="json")
+        stages = json.dumps(self._stages | {str(self.output.relative_to(self.config.folder)): record})
+        stamps = {"config": json.dumps(settings), "seed": settings["seed"], "key": self.key, "stages": stages}
+        storage.write(dataset.assign_attrs(record | stamps), path)
+
+
+def stages_behind(dataset: xr.Dataset) -> dict[str, dict[str, Any]]:
+    """The stage, seconds, ranks, nodes and bytes exchanged of each job that led to a dataset, by the job's output."""
+    return dict(json.loads(dataset.attrs["stages"]))
+
+
+@cache
+def _plan(path: Path) -> Plan:
+    return Plan.model_validate_json(path.read_bytes())
+
+
+@cache
+def _keys(path: Path) -> set[str]:
+    return {step.key for case in _plan(path).steps.values() for step in case.values()}
+
+
+def perform(
+    function: str,
+    wildcards: dict[str, str],
+    inputs: dict[str, Path | list[Path]],
+    output: Path,
+    key: str,
+    plan_file: Path,
+    world: World,
+    progress: Callable[[str], None],
+) -> None:
+    """Call `function(job, **inputs)`, which has its rule's name, and write the dataset that it returns, if any."""
+    job = Job(function.partition(":")[2], wildcards, output, key, plan_file, world, progress)
+    if (dataset := pkgutil.resolve_name(function)(job, **inputs)) is not None:
+        job.write(dataset, output)

@@ -1,0 +1,70 @@
+"""The jobs of a model solve: what each depends on, and about what it costs."""
+
+from asvfi import storage
+from asvfi.config.schema import Config
+from asvfi.errors import InputError
+from asvfi.files import content_digest, digest, file_digest, source_digest
+from asvfi.jobs.plan import WHOLE_RUN, Step, Steps
+from asvfi.models.equations import Equations
+from asvfi.settings import Case
+from asvfi.solution.checks import check
+from asvfi.solver import checkpoints, rounds
+from asvfi.solver.sizes import Estimate
+
+# Each parallel stage's share of a case's estimated time. A pilot round costs a fraction of a later one.
+_SHARE = {"gradients": 0.3, "iterate": 1.0, "errors": 1.0, "simulate": 1.0, "effects": 1.0}
+_PILOT = 0.2
+_SOLVER = ("models", "value", "bellman", "solver", "surrogates/subspace.py", "jobs/model.py")
+
+
+def steps(config: Config) -> Steps:
+    """Check every case, and describe its jobs."""
+    memory = config.cluster.memory_bytes
+    start = storage.read(config.warm_start) if config.warm_start else None
+    found = {}
+    for folder, case in config.cases.items():
+        try:
+            estimate = rounds.estimate(case)
+            estimate.require(memory, case.method)
+            check(case, model := rounds.declare(case))
+            if start is not None:
+                checkpoints.warm_start(model, start)
+        except InputError as error:
+            raise InputError(f"case {folder}: {error}") from None
+        found[folder] = _steps(case, solve_key(config, case, model), estimate)
+    verdicts = [case["verdict"].key for case in found.values()]
+    collect = Step(key=digest(verdicts, config.dimensions, source_digest("jobs/collect.py")))
+    return found | {WHOLE_RUN: {"collect": collect}}
+
+
+def solve_key(config: Config, case: Case, model: Equations) -> str:
+    """A hash of all that determines where the iteration goes: not the cap, the ranks, or how errors are measured."""
+    settings = case.model_dump(
+        mode="json",
+        exclude={"model": True, "accuracy": True, "simulation": True, "quantity": True, "solver": {"max_sweeps"}},
+    )
+    files = [config.warm_start and file_digest(config.warm_start), *map(content_digest, config.depends_on)]
+    return digest(settings, model.declaration.model_dump_json(), source_digest(*_SOLVER), files)
+
+
+def _steps(case: Case, solve: str, estimate: Estimate) -> dict[str, Step]:
+    iterate = digest(solve, case.solver.max_sweeps)
+    errors = digest(iterate, case.accuracy.model_dump(exclude={"limit"}), source_digest("solution"))
+    verdict = digest(errors, case.accuracy.limit)
+    keys = dict.fromkeys(["sample", "gradients", "subspace"], solve)
+    keys |= {"iterate": iterate, "errors": errors, "verdict": verdict}
+    if case.simulation:
+        keys["simulate"] = digest(verdict, case.simulation.model_dump())
+    if case.quantity:
+        keys["effects"] = digest(verdict, case.quantity.model_dump(), source_digest("surrogates"))
+    by_round = [_PILOT if round < min(2, case.solver.rounds - 1) else 1 for round in range(case.solver.rounds)]
+    return {
+        rule: Step(
+            key=key,
+            restart_key=solve,
+            parallel=rule in ("gradients", "iterate", "errors"),
+            seconds=[estimate.seconds * _SHARE.get(rule, 0.05) * share for share in by_round],
+            memory_bytes=estimate.memory_bytes,
+        )
+        for rule, key in keys.items()
+    }

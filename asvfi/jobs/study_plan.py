@@ -1,0 +1,87 @@
+"""The jobs of a study: what each depends on, about what it costs, and the closing table."""
+
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from asvfi import storage
+from asvfi.config.schema import Config
+from asvfi.config.study import BUDGETS
+from asvfi.files import digest, source_digest
+from asvfi.jobs import folder, journal
+from asvfi.jobs.plan import WHOLE_RUN, Plan, Step, Steps, Summary
+from asvfi.study import sources
+from asvfi.surrogates.gradients import runs_per_sample
+
+_TABLE = ("outputs", "gradient_columns", "header", "decimal")
+_FIT = ("dimension", "chaos")
+
+
+def steps(config: Config) -> Steps:
+    """Check the study, and describe its jobs."""
+    study = config.study
+    assert study is not None
+    samples, inputs = sources.check(study)
+    outputs, budget = len(study.output_names), BUDGETS[study.budget]
+    source, runs_key = source_digest("surrogates", "study", "tables.py", "jobs/study.py"), journal.key(config)
+
+    def step(after: Any, keys: tuple[str, ...], seconds: float = 0, parallel: bool = False) -> Step:
+        key = digest(after, study.model_dump(mode="json", include=set(keys)))
+        memory = 3e8 + 100.0 * samples * inputs * outputs
+        return Step(key=key, restart_key=runs_key, parallel=parallel, seconds=[seconds], memory_bytes=memory)
+
+    runs = samples * runs_per_sample(sources.gradient_method(study, samples), inputs) + study.test_count
+    run_seconds = 0 if study.table else runs * (2e-5 if study.is_built_in else study.seconds_per_run)
+    fit_seconds = outputs * (1 + 1e-3 * samples * min(inputs, 20))
+    compare_seconds = 3e-4 * outputs * inputs * (study.comparison.seeds or budget.seeds) * budget.largest_comparison
+    design_keys = ("inputs", "design", "budget", "samples", "test_samples", "grid", *_TABLE)
+    # An adaptive chaos fits as it samples, so its runs depend on how it fits.
+    run_keys = ("gradients", "step", *(_FIT if study.chaos.adaptive else ()))
+    found = {"sample": step([source, runs_key, config.seed, list(study.inputs)], design_keys)}
+    found["gradients"] = step(found["sample"].key, run_keys, run_seconds, parallel=study.table is None)
+    found["subspace"] = step(found["gradients"].key, ("dimension", "coordinates", "bootstrap"))
+    found["fit"] = step(found["subspace"].key, ("surrogates", *_FIT), fit_seconds)
+    found["errors"] = step(found["fit"].key, (), 4 * fit_seconds)
+    found["compare"] = step(found["subspace"].key, ("comparison", "budget"), compare_seconds, parallel=True)
+    found["collect"] = step([found["errors"].key, found["compare"].key], ("max_unexplained", "max_failures"))
+    return {WHOLE_RUN: found}
+
+
+def summarise(plan: Plan, results: dict[str, Path]) -> Summary:
+    summary = Summary(columns=["output", "status", "surrogate", "directions", "nrmsd", "in 95% band", "seconds"])
+    for path in results.values():
+        if folder.is_current(plan.config.folder, path, plan.step("collect", {}).key):
+            result = storage.read(path)
+            summary.rows, summary.notes = _table(result)
+            summary.accepted = _is_accepted(result)
+        else:
+            summary.rows, summary.accepted = [["all", "not finished"]], False
+        kept = (copy for copy in folder.earlier(plan.config.folder, path) if _is_accepted(storage.read(copy)))
+        if not summary.accepted and (last := next(kept, None)):
+            summary.notes.append(f"The last accepted result, from an earlier run, is {last}")
+    return summary
+
+
+def _is_accepted(result: xr.Dataset) -> bool:
+    return bool((result["status"] == "ok").all())
+
+
+def _table(result: xr.Dataset) -> tuple[list[list[str]], list[str]]:
+    rows, notes = [], []
+    for output in result["output"].to_numpy():
+        own = result.sel(output=output)
+        notes.append(f"{output}: {own['verdict'].item()}")
+        for index, kind in enumerate(result["surrogate"].to_numpy()):
+            fit = own.sel(surrogate=kind)
+            rows.append(
+                [
+                    *(["", ""] if index else [output, own["status"].item()]),
+                    kind,
+                    str(int(fit["surrogate_dimension"])),
+                    f"{float(fit['nrmsd']):.1e}",
+                    "" if kind == "chaos" else f"{float(fit['coverage']):.0%}",
+                    f"{float(fit['fit_seconds']):.2f}",
+                ]
+            )
+    return rows, notes

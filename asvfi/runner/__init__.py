@@ -1,1 +1,0 @@
-"""The driver of a run: it plans the jobs, and gives each one that Snakemake starts to a worker."""
