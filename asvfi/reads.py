@@ -24,7 +24,7 @@ _VARIABLE = "ASVFI_READS"
 _STARTED = "started"
 _SYSTEM = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
-    *("/dev", "/etc", "/proc", "/sys", "/usr/lib", "/usr/share", "~/.cache", "~/.config"),
+    *("/etc", "/proc", "/sys", "/usr/lib", "/usr/share", "~/.cache", "~/.config"),
     str(Path(__file__).parent),
     str(Path(pydantic.__file__).parents[1]),  # Wherever the libraries were installed, as by `pip install --target`.
 )
@@ -80,7 +80,7 @@ class Watcher:
     @staticmethod
     @cache
     def _listen() -> None:
-        entered = Watcher._entered
+        entered = Watcher._entered  # The outermost hears all, as when a study's function solves a user's model.
 
         def hear(event: str, arguments: tuple[Any, ...]) -> None:
             if entered and event in ("open", "import", "os.rename", "os.remove"):
@@ -88,7 +88,7 @@ class Watcher:
                 writes = arguments[2] & (os.O_WRONLY | os.O_RDWR) if event == "open" else event != "import"
                 if isinstance(file, str | bytes | os.PathLike):
                     with suppress(OSError, ValueError):  # The call that is being announced reports these itself.
-                        entered[-1]._opened(os.path.abspath(os.fsdecode(file)), bool(writes))  # noqa: PTH100
+                        entered[0]._opened(os.path.abspath(os.fsdecode(file)), bool(writes))  # noqa: PTH100
 
         sys.addaudithook(hear)
 

@@ -90,7 +90,7 @@ class UserFile:
                 sys.modules.pop(name, None)
             sys.modules.update(hidden)
             if sys.path != self._path + path:
-                self._path = [entry for entry in sys.path if entry in self._path or entry not in path]
+                self._path = [entry for entry in dict.fromkeys(sys.path) if entry in self._path or entry not in path]
             sys.path[:], sys.dont_write_bytecode = path, no_bytecode
 
     def _wrapped(self, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -23,6 +23,7 @@ from asvfi.jobs.resources import NAMES, Request
 from asvfi.jobs.workers import JobError, Pool
 
 _PLAN_VARIABLE = "ASVFI_PLAN"
+_MOST_LISTED = 10
 
 
 @contextmanager
@@ -139,9 +140,11 @@ class Driver:
             places = {Path(path): place and Path(place) for path, place in found.items()}
             self._plan_file = folder.take(self.plan, places)
         os.environ[_PLAN_VARIABLE] = str(self._plan_file)
-        for path, place in places.items():
-            if place:
-                display.say(f"The earlier {path.relative_to(run)} is kept as {place}")
+        kept = [f"The earlier {path.relative_to(run)} is kept as {place}" for path, place in places.items() if place]
+        if len(kept) > _MOST_LISTED:
+            kept[_MOST_LISTED:] = [f"So are {len(kept) - _MOST_LISTED} more files, in the same folder."]
+        for line in kept:
+            display.say(line)
 
     def execute(
         self, function: str, wildcards: Any, input: Any, output: Any, params: Any, threads: int, log: Any
