@@ -10,7 +10,7 @@ import xarray as xr
 
 from asvfi import storage
 from asvfi.jobs import folder
-from asvfi.jobs.job import Job, stages_behind
+from asvfi.jobs.job import Job, finished, stages_behind
 from asvfi.jobs.plan import Plan, Summary
 
 STAGES = ["sample", "gradients", "subspace", "iterate", "errors", "verdict"]
@@ -64,12 +64,11 @@ def summarise(plan: Plan, results: dict[str, Path]) -> Summary:
     config, summary = plan.config, Summary(columns=["case", "status", *_COLUMNS.values(), "sweeps", "ranks", "seconds"])
     for case, path in results.items():
         status, advice, figures = "not finished", "", []
-        if folder.is_current(config.folder, path, plan.steps[case]["verdict"].key):
-            verdict = _with_costs(storage.read(path))
-            status, advice = verdict["status"].item(), verdict["advice"].item()
+        if (verdict := finished(path, plan.steps[case]["verdict"].key)) is not None:
+            status, advice, jobs = verdict["status"].item(), verdict["advice"].item(), stages_behind(verdict).values()
             figures = [f"{float(verdict.get(name, math.nan)):.1e}" for name in _COLUMNS]
-            figures += [f"{float(verdict.get('sweeps', math.nan)):.0f}", str(int(verdict["ranks"].max()))]
-            figures += [f"{float(verdict['seconds'].sum()):.1f}"]
+            figures += [f"{float(verdict.get('sweeps', math.nan)):.0f}", str(max(job["ranks"] for job in jobs))]
+            figures += [f"{sum(job['seconds'] for job in jobs):.1f}"]
         summary.rows.append([case, status, *figures])
         is_aside = status not in ("solved", "not finished") and config.is_comparison(config.cases[case])
         summary.accepted &= status == "solved" or is_aside

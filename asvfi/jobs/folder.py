@@ -53,18 +53,15 @@ def why_outdated(folder: Path, outputs: list[Path], key: str) -> str | None:
                 return "has other settings"
             if path.name == CAPTIONS and not all(map(Path.exists, figure_files(path))):
                 return "lacks a figure"
-            companion = path.name == "verdict.nc" and attributes(path).get("companion")
-            if companion and not is_current(folder, path.with_name(companion), key):
-                return "lacks its solution"
+            if path.name == "verdict.nc" and (name := attributes(path).get("companion")):
+                solution = path.with_name(name)
+                if not solution.exists() or why_outdated(folder, [solution], key):
+                    return "lacks its solution"
         except ForeignFileError:
             edited += 1
         except InputError as error:
             return "is damaged" if isinstance(error, DamagedFileError) else "cannot be read"
     return "is not from asvfi" if edited == len(outputs) else None
-
-
-def is_current(folder: Path, path: Path, key: str) -> bool:
-    return path.exists() and why_outdated(folder, [path], key) is None
 
 
 def survey(folder: Path, outputs: list[Path], logs: list[Path]) -> dict[Path, Path | None]:

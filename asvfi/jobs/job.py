@@ -84,6 +84,11 @@ def stages_behind(dataset: xr.Dataset) -> dict[str, dict[str, Any]]:
     return dict(json.loads(dataset.attrs["stages"]))
 
 
+def finished(path: Path, key: str) -> xr.Dataset | None:
+    """A job's output, or None if it is absent or from other settings."""
+    return dataset if path.exists() and (dataset := storage.read(path)).attrs.get("key") == key else None
+
+
 @cache
 def _plan(path: Path) -> Plan:
     return Plan.model_validate_json(path.read_bytes())

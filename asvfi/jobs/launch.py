@@ -1,5 +1,6 @@
 """`asvfi run`: Snakemake in this process, then the closing table and the exit status."""
 
+import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +16,10 @@ _CHATTER = ("Select jobs", "Execute ", "Assuming unrestricted", "Using shell")
 def run_workflow(config_file: Path, cores: str, slurm: bool, options: Sequence[str]) -> int:
     if slurm and not shutil.which("sbatch"):
         raise InputError("--slurm needs sbatch, which is not on the PATH")
-    pool = Pool(Path.cwd(), ["asvfi.jobs.job"])  # First, so that its imports overlap with Snakemake's.
+    # First, so that its imports overlap with Snakemake's. A wrong guess of the planner costs only their time.
+    with config_file.open("rb") as file:
+        planner = "study_plan" if re.search(rb"(?m)^study:", file.read(2**16)) else "model_plan"
+    pool = Pool(Path.cwd(), [f"asvfi.jobs.{planner}"])
 
     from snakemake.cli import args_to_api
 

@@ -10,6 +10,7 @@ from asvfi.config.schema import Config
 from asvfi.config.study import BUDGETS
 from asvfi.files import digest, source_digest
 from asvfi.jobs import folder, journal
+from asvfi.jobs.job import finished
 from asvfi.jobs.plan import WHOLE_RUN, Plan, Step, Steps, Summary
 from asvfi.study import sources
 from asvfi.surrogates.gradients import runs_per_sample
@@ -51,8 +52,7 @@ def steps(config: Config) -> Steps:
 def summarise(plan: Plan, results: dict[str, Path]) -> Summary:
     summary = Summary(columns=["output", "status", "surrogate", "directions", "nrmsd", "in 95% band", "seconds"])
     for path in results.values():
-        if folder.is_current(plan.config.folder, path, plan.step("collect", {}).key):
-            result = storage.read(path)
+        if (result := finished(path, plan.step("collect", {}).key)) is not None:
             summary.rows, summary.notes = _table(result)
             summary.accepted = _is_accepted(result)
         else:
