@@ -23,7 +23,7 @@ def model(new_project):
 @pytest.fixture(scope="package")
 def failed(new_project):
     project = new_project()
-    project.run(status=3, solver={"max_sweeps": 2})
+    project.run(status=3, solver={"max_sweeps": 1})
     return project
 
 

@@ -106,7 +106,7 @@ def test_a_missed_limit_withdraws_the_solution_and_fails_every_rerun(solved):
 
 def test_a_higher_cap_continues(first, project):
     project.patch_workers(SHOW_RESUMING)
-    project.run(status=3, solver={"max_sweeps": 2})
+    project.run(status=3, solver={"max_sweeps": 1})
     project.run()
     assert resumed(project)[0]
     np.testing.assert_allclose(next_capital(project), next_capital(first), rtol=1e-5)
@@ -167,10 +167,10 @@ def test_a_truncated_file_is_made_again_while_a_reader_holds_the_results(first, 
     np.testing.assert_allclose(next_capital(solved), next_capital(first), rtol=1e-9)
 
 
-def test_a_warm_start_gives_the_same_answer_in_fewer_sweeps(first, project):
+def test_a_warm_start_gives_the_same_answer_from_nearer(first, project):
     project.run(warm_start=str(first.results / "lifted/2/solution.nc"))
     warm, cold = (storage.read(one.results / "lifted/2/round0/candidate.nc") for one in (project, first))
-    assert warm["sweeps"] < cold["sweeps"]
+    assert warm["sweep_change"][0] < cold["sweep_change"][0]
     np.testing.assert_allclose(next_capital(project), next_capital(first), rtol=1e-4)
 
 

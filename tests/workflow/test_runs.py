@@ -18,16 +18,22 @@ from asvfi.files import shipped
 QUICK = {"rounds": 1, "terms": 60}
 CAPITAL = np.array([[0.5, 2.0], [1.0, 1.1]])
 
-# While the file `hold` exists, the iteration stops once it has saved its third sweep.
+# While the file `hold` exists, the iteration gets no further than its first saved state. It says if it resumes.
 HOLD = """
 import os, time
 from asvfi.storage import Restart
 def save(self, make_dataset, force=False, original=Restart.save):
-    original(self, make_dataset, force=True)
-    while make_dataset().sizes["sweep"] >= 3 and os.path.exists("hold"):
-        open("held", "w").close()
+    if not (os.path.exists("hold") and self.path.exists()):
+        original(self, make_dataset, force=True)
+    while os.path.exists("hold"):
+        if self.path.exists():
+            open("held", "w").close()
         time.sleep(0.05)
-Restart.save = save
+def load(self, original=Restart.load):
+    if (state := original(self)) is not None:
+        print("resumed")
+    return state
+Restart.save, Restart.load = save, load
 """
 
 
@@ -53,7 +59,7 @@ def start_and_hold(project, *options, **config):
 
 
 def assert_resumed(project, undisturbed):
-    assert "sweep 1," not in (project.results / "logs/lifted/2/round0/iterate.log").read_text()
+    assert "resumed" in (project.results / "logs/lifted/2/round0/iterate.log").read_text()
     np.testing.assert_allclose(next_capital(project), undisturbed, rtol=1e-5)
 
 
