@@ -1,9 +1,10 @@
 PYTHON ?= python3
 CONFIG ?= config/growth.yaml
 CORES ?= all
+SEEDS ?= 1
 BIN := .venv/bin
 
-.PHONY: install run bench test lint docs pins
+.PHONY: install run bench gallery test lint docs pins
 
 install: .venv/installed
 
@@ -23,6 +24,10 @@ bench: .venv/bench-installed
 .venv/bench-installed: .venv/installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint pins.txt --editable '.[bench]'
 	touch $@
+
+# The examples' true errors and times. `make gallery ONLY="habit storage" SEEDS=3` runs some, with three seeds.
+gallery: install
+	$(BIN)/python benchmarks/gallery.py --seeds $(SEEDS) $(ONLY)
 
 lint: install
 	$(BIN)/ruff check .

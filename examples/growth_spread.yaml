@@ -1,0 +1,8 @@
+# The built-in growth model, with productivity from 0.5 to 1.5.
+name: growth_spread
+model: growth
+sectors: 10
+parameters:
+  productivity: [0.5, 0.6111111111111112, 0.7222222222222222, 0.8333333333333333, 0.9444444444444444,
+    1.0555555555555556, 1.1666666666666665, 1.2777777777777777, 1.3888888888888888, 1.5]
+  sigma: 0.0

@@ -1,0 +1,4 @@
+# A business cycle with habit in consumption.
+name: habit
+model: habit.py:model
+sectors: 1

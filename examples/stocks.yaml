@@ -1,0 +1,4 @@
+# Log utility and eight stocks.
+name: stocks
+model: stocks.py:model
+sectors: 1
