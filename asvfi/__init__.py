@@ -15,6 +15,7 @@ _EXPORTS = {
     "Control": "asvfi.models.declaration",
     "box_cox": "asvfi.models.declaration",
     "ActiveSubspace": "asvfi.surrogates.active_subspace",
+    "AutoSurrogate": "asvfi.surrogates.auto",
     "ASGP": "asvfi.surrogates.asgp",
     "GaussianProcess": "asvfi.surrogates.asgp",
     "ProjectedChaos": "asvfi.surrogates.chaos",

@@ -9,11 +9,14 @@ import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from asvfi.errors import InputError
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 LARGEST_FILE = 500 * 2**20
 NETCDF = (".nc", ".nc4", ".cdf", ".netcdf")
@@ -82,14 +85,30 @@ def _netcdf(path: Path, columns: Sequence[str]) -> Table:
         found = {str(name): variable for name, variable in dataset.variables.items() if variable.ndim == 1}
         for name, variable in dataset.variables.items():
             if variable.ndim == 2:
+                variable.load()
                 found = {f"{name}{k + 1}": variable[:, k] for k in range(variable.shape[1])} | found
         names = list(found)
         chosen = [found[names[position]] for position in _positions(names, columns)]
         for column, variable in zip(columns, chosen, strict=True):
             if variable.dims != chosen[0].dims or variable.dtype.kind not in "fiu":
                 raise InputError(f"{column!r} must hold numbers along {chosen[0].dims[0]!r}, as {columns[0]!r} does")
-        values = np.column_stack([variable.to_numpy() for variable in chosen]).astype(float)
+        values = np.column_stack([_written(variable) for variable in chosen])
     return Table(values, [f"index {row}" for row in range(len(values))])
+
+
+def _written(variable: "xr.Variable") -> np.ndarray:
+    """The numbers of `variable`, with NaN in cells that hold NetCDF's default fill because nothing was written."""
+    from netCDF4 import default_fillvals
+
+    values, encoding = variable.to_numpy().astype(float), variable.encoding
+    stored = np.dtype(encoding.get("dtype", variable.dtype))
+    if "_FillValue" not in encoding and stored.itemsize > 1:  # any byte may be data
+        fill = float(stored.type(default_fillvals[stored.str[1:]]))
+        scale = encoding.get("scale_factor", 1.0)
+        values[np.isclose(values, fill * scale + encoding.get("add_offset", 0.0), rtol=1e-7, atol=abs(scale) / 2)] = (
+            np.nan
+        )
+    return values
 
 
 def _rows(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -1,4 +1,4 @@
-# A study of your own function. Gradients come from forward differences, spread over the ranks.
+# A study of your own function. Its runs are spread over the ranks, and gradients come from the best surrogate.
 name: cantilever
 study:
   function: study_function.py:cantilever

@@ -1,15 +1,20 @@
 """The `study:` section of a config: a function or a table of runs, and what to fit to it."""
 
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from asvfi.config.fields import InputFile, Reference
+from asvfi.errors import nearest
 from asvfi.settings import Settings, frozen
 
 MOST_INPUTS = 1000
+MOST_OUTPUTS = 10_000
+SEPARATE_OUTPUTS = 100
+"""More outputs than this are always fitted through their principal components."""
 MOST_NUMBERS = 5 * 10**7
 """The most samples times inputs times outputs."""
 
@@ -42,8 +47,8 @@ def expand(name: str) -> list[str]:
     if match is None:
         return [name]
     prefix, first, last = match.groups()
-    if not 0 <= int(last) - int(first) < MOST_INPUTS:
-        raise ValueError(f"the range {name} must rise, and hold at most {MOST_INPUTS} names")
+    if not 0 <= int(last) - int(first) < MOST_OUTPUTS:
+        raise ValueError(f"the range {name} must rise, and hold at most {MOST_OUTPUTS} names")
     return [f"{prefix}{number:0{len(first)}d}" for number in range(int(first), int(last) + 1)]
 
 
@@ -67,7 +72,8 @@ def _folded(given: Any) -> Any:
 
 
 def _family(given: Any) -> Any:
-    return _folded(given).replace("_", "") if isinstance(given, str) else given
+    joined = _folded(given).replace("_", "") if isinstance(given, str) else None
+    return joined if joined in (*PARAMETERS, "discrete") else _folded(given)
 
 
 Name = Annotated[str, Field(min_length=1, max_length=100, coerce_numbers_to_str=True)]
@@ -77,37 +83,84 @@ Positive = Annotated[float, Field(gt=0)]
 
 
 class InputDistribution(Settings):
-    """The distribution of one input."""
+    """The distribution of one input. A family of scipy.stats takes its own parameters, by their names there."""
 
-    distribution: Annotated[Literal["uniform", "loguniform", "beta", "normal", "gamma"], BeforeValidator(_family)] = (
-        Field("uniform", description="The family.")
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, float]
+
+    distribution: Annotated[str, BeforeValidator(_family)] = Field(
+        "uniform",
+        description="`uniform`, `loguniform`, `beta`, `normal`, `gamma`, `discrete`, or a name in scipy.stats.",
     )
     low: float | None = Field(None, description="The least value: uniform, loguniform and beta.")
     high: float | None = Field(None, description="The greatest value: uniform, loguniform and beta.")
-    a: Positive | None = Field(None, description="The first shape of a beta.")
-    b: Positive | None = Field(None, description="The second shape of a beta.")
+    a: float | None = Field(None, description="The first shape of a beta.")
+    b: float | None = Field(None, description="The second shape of a beta.")
     mean: float | None = Field(None, description="The mean of a normal.")
     sd: Positive | None = Field(None, description="The standard deviation of a normal.")
     shape: Positive | None = Field(None, description="The shape of a gamma.")
     scale: Positive | None = Field(None, description="The scale of a gamma, which is one over its rate.")
+    values: list[float] | None = Field(None, max_length=10_000, description="The values of a discrete input.")
+    probabilities: list[Positive] | None = Field(None, description="Their probabilities. By default all are equal.")
+
+    @property
+    def _given(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True, exclude={"distribution"})
+
+    @property
+    def _is_plain(self) -> bool:
+        return set(self._given) == set(PARAMETERS.get(self.distribution, [None]))
+
+    @property
+    def is_discrete(self) -> bool:
+        return not self._is_plain and hasattr(self.frozen().dist, "pmf")
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        wanted = PARAMETERS[self.distribution]
-        given = set(self.model_dump(exclude_none=True, exclude={"distribution"}))
-        if given != set(wanted):
-            got = ", ".join(sorted(given)) or "nothing"
-            raise ValueError(f"a {self.distribution} distribution takes {', '.join(wanted)}, but got {got}")
-        if self.low is not None and self.high is not None:
-            if self.low >= self.high:
-                raise ValueError(f"low ({self.low:g}) must be below high ({self.high:g})")
-            if self.distribution == "loguniform" and self.low <= 0:
-                raise ValueError("low must be positive for a loguniform distribution")
+        if self.low is not None and self.high is not None and self.low >= self.high:
+            raise ValueError(f"low ({self.low:g}) must be below high ({self.high:g})")
+        if not self._is_plain:
+            low, high = self.frozen().support()
+            if not low < high:
+                raise ValueError(f"a {self.distribution} distribution cannot have the parameters {self._given}")
+        elif self.distribution == "loguniform" and self._given["low"] <= 0:
+            raise ValueError("low must be positive for a loguniform distribution")
+        elif self.distribution == "beta" and min(self._given["a"], self._given["b"]) <= 0:
+            raise ValueError("a and b must be positive for a beta distribution")
         return self
 
     def frozen(self) -> Any:
         """The scipy.stats distribution."""
-        return frozen(self.distribution, self.model_dump())
+        if self._is_plain:
+            return frozen(self.distribution, self.model_dump())
+        from scipy import stats
+
+        from asvfi.surrogates.inputs import distribution, is_family
+
+        name, given = self.distribution, self._given
+        if name == "discrete":
+            values = self.values or []
+            chances = self.probabilities or [1 / len(values) for _ in values]
+            if set(given) - {"values", "probabilities"} or not 1 < len(set(values)) == len(values) == len(chances):
+                raise ValueError("a discrete distribution takes two or more distinct values, and as many probabilities")
+            if abs(sum(chances) - 1) > 1e-3:
+                raise ValueError(f"the probabilities sum to {sum(chances):g}, not to one")
+            return distribution(name, values, [chance / sum(chances) for chance in chances])
+        forms = [", ".join(PARAMETERS[name])] if name in PARAMETERS else []
+        if is_family(name):
+            family = getattr(stats, name)
+            shapes = (family.shapes or "").replace(",", " ").split()
+            optional = ["loc"] if hasattr(family, "pmf") else ["loc", "scale"]
+            if set(shapes) <= set(given) <= {*shapes, *optional} and (given or not forms):
+                return family(**given)
+            forms.append(", ".join([*shapes, *(f"[{key}]" for key in optional)]))
+        if not forms:
+            raise ValueError(
+                f"there is no distribution {name!r}; {nearest(name, [*PARAMETERS, *filter(is_family, dir(stats))])}"
+            )
+        raise ValueError(
+            f"a {name} distribution takes {'; or '.join(forms)}, but got {', '.join(sorted(given)) or 'nothing'}"
+        )
 
 
 class ChaosConfig(Settings):
@@ -151,16 +204,28 @@ class StudyConfig(Settings):
     inputs: Annotated[dict[Name, InputDistribution | None], BeforeValidator(_inputs)] = Field(
         {},
         max_length=MOST_INPUTS,
-        description="Names and distributions. A table's input with none is uniform over its column's range.",
+        description="Names and distributions. A table's input with none takes its column's: uniform, if it may be.",
     )
-    outputs: Names = Field([], max_length=100, description="The outputs' names. A function's default is `y`.")
+    correlation: dict[Name, dict[Name, Annotated[float, Field(ge=-1, le=1)]]] | Literal["independent"] | None = Field(
+        None,
+        description="Of a Gaussian copula, as in `{a: {b: 0.5}}`. By default a table is tested for dependence.",
+    )
+    outputs: Names = Field([], max_length=MOST_OUTPUTS, description="The outputs' names. A function's default is `y`.")
+    principal_components: bool = Field(
+        False, description="Fit the outputs together, through their principal components. Above 100 they always are."
+    )
     gradient_columns: dict[Name, Names] = Field({}, description="For each output of a table, its gradient's columns.")
     header: bool = Field(True, description="False names a table's columns by position, from 1.")
     decimal: Literal[".", ","] | None = Field(None, description="A table's decimal mark, where it is ambiguous.")
-    gradients: Annotated[Literal["auto", "supplied", "forward", "central", "local_linear", "global_linear"], Folded] = (
-        Field("auto", description="`auto`: supplied if there are any, else forward differences or a linear fit.")
+    gradients: Annotated[
+        Literal["auto", "supplied", "surrogate", "forward", "central", "local_linear", "global_linear"], Folded
+    ] = Field("auto", description="`auto`: supplied if there are any, else the surrogate's, from values alone.")
+    step: float | None = Field(
+        None,
+        gt=0,
+        le=0.2,
+        description="The finite-difference step, in standard coordinates. By default it suits the noise.",
     )
-    step: float | None = Field(None, gt=0, le=0.2, description="The finite-difference step, in standard coordinates.")
     design: Annotated[Literal["sobol", "latin_hypercube", "random"], Folded] = Field("sobol", description="The design.")
     budget: Annotated[Literal["smoke", "teaching", "production"], Folded] = Field(
         "smoke", description="The defaults of `samples`, `test_samples` and `comparison`."
@@ -180,13 +245,15 @@ class StudyConfig(Settings):
         "standard", description="Whether the reported subspace is in scaled inputs or in their own units."
     )
     bootstrap: int = Field(200, ge=10, le=10_000, description="Replicates for the subspace's intervals.")
-    surrogates: Annotated[list[Annotated[Literal["asgp", "gp", "chaos"], Folded]], BeforeValidator(_names)] = Field(
-        ["asgp", "gp", "chaos"], min_length=1, description="What to fit. Sobol indices need `chaos`."
+    surrogates: Annotated[list[Annotated[Literal["asgp", "gp", "chaos", "auto"], Folded]], BeforeValidator(_names)] = (
+        Field(["asgp", "gp", "chaos", "auto"], min_length=1, description="What to fit. `auto` is fitted in any case.")
     )
     chaos: ChaosConfig = ChaosConfig()
     comparison: ComparisonConfig = ComparisonConfig()
     max_unexplained: Positive = Field(0.1, description="The share of held-out variance that a result may miss.")
     seconds_per_run: Positive = Field(1.0, description="About what one run of your function takes; it sizes the job.")
+    time_limit: Positive | None = Field(None, description="Seconds after which a run is stopped, and counts as failed.")
+    keep_files: bool = Field(True, description="Keep the files that each run writes in its folder.")
     max_failures: float = Field(0.0, ge=0, lt=1, description="The share of runs that may fail.")
 
     @property
@@ -204,7 +271,20 @@ class StudyConfig(Settings):
 
     @property
     def sample_count(self) -> int:
-        return self.samples or BUDGETS[self.budget].samples
+        inputs, is_on_values = (
+            len(self.inputs),
+            self.gradients == "surrogate" or (self.gradients == "auto" and not self.is_built_in),
+        )
+        return self.samples or max(BUDGETS[self.budget].samples, is_on_values * min(4 * inputs, inputs + 1000))
+
+    @property
+    def by_components(self) -> bool:
+        return len(self.outputs) > (1 if self.principal_components else SEPARATE_OUTPUTS)
+
+    @property
+    def kinds(self) -> list[str]:
+        """The surrogates that are fitted."""
+        return ["auto"] if self.by_components else list(dict.fromkeys([*self.surrogates, "auto"]))
 
     @property
     def test_count(self) -> int:
@@ -219,6 +299,8 @@ class StudyConfig(Settings):
                 raise ValueError(f"{key} names something twice")
         if self.step is not None and self.gradients not in ("forward", "central"):
             raise ValueError("step needs `gradients: forward` or `gradients: central`")
+        if self.chaos.adaptive and (self.by_components or isinstance(self.correlation, dict)):
+            raise ValueError("an adaptive chaos needs independent inputs, and outputs that are fitted one by one")
         if self.grid == 1:
             raise ValueError("grid must be 0, for none, or at least 2")
         if self.test_samples in range(1, 10):
@@ -242,6 +324,8 @@ class StudyConfig(Settings):
             raise ValueError("a table needs `inputs` and `outputs`, the names of its columns")
         if self.gradients in ("forward", "central") or self.chaos.adaptive or self.test_samples or self.grid:
             raise ValueError("finite differences, adaptive chaos, test_samples and grid need a function to run")
+        if self.time_limit:
+            raise ValueError("time_limit needs a function to run")
         wants_gradients = self.gradient_columns or self.gradients == "supplied"
         if wants_gradients and set(self.gradient_columns) != set(self.outputs):
             raise ValueError(f"gradient_columns must have one entry for each output: {', '.join(self.outputs)}")
@@ -251,5 +335,5 @@ class StudyConfig(Settings):
                     f"gradient_columns.{output} names {len(columns)} columns for {len(self.inputs)} inputs"
                 )
         columns = [*self.inputs, *self.outputs, *(name for names in self.gradient_columns.values() for name in names)]
-        if repeated := [name for index, name in enumerate(columns) if name in columns[:index]]:
+        if repeated := [name for name, count in Counter(columns).items() if count > 1]:
             raise ValueError(f"the column {repeated[0]!r} is used twice")

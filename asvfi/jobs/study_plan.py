@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from asvfi import storage
@@ -17,6 +18,9 @@ from asvfi.surrogates.gradients import runs_per_sample
 
 _TABLE = ("outputs", "gradient_columns", "header", "decimal")
 _FIT = ("dimension", "chaos")
+_COMPONENTS = 20
+"""About how many principal components are fitted."""
+_LISTED_OUTPUTS = 12
 
 
 def steps(config: Config) -> Steps:
@@ -25,6 +29,7 @@ def steps(config: Config) -> Steps:
     assert study is not None
     samples, inputs = sources.check(study)
     outputs, budget = len(study.output_names), BUDGETS[study.budget]
+    fitted = _COMPONENTS if study.by_components else outputs
     source, runs_key = source_digest("surrogates", "study", "tables.py", "jobs/study.py"), journal.key(config)
 
     def step(after: Any, keys: tuple[str, ...], seconds: float = 0, parallel: bool = False) -> Step:
@@ -34,14 +39,22 @@ def steps(config: Config) -> Steps:
 
     runs = samples * runs_per_sample(sources.gradient_method(study, samples), inputs) + study.test_count
     run_seconds = 0 if study.table else runs * (2e-5 if study.is_built_in else study.seconds_per_run)
-    fit_seconds = outputs * (1 + 1e-3 * samples * min(inputs, 20))
-    compare_seconds = 3e-4 * outputs * inputs * (study.comparison.seeds or budget.seeds) * budget.largest_comparison
-    design_keys = ("inputs", "design", "budget", "samples", "test_samples", "grid", *_TABLE)
+    fit_seconds = fitted * (1 + 1e-3 * samples * min(inputs, 20))
+    compare_seconds = (
+        3e-4
+        * outputs
+        * (not study.by_components)
+        * inputs
+        * (study.comparison.seeds or budget.seeds)
+        * budget.largest_comparison
+    )
+    design_keys = ("inputs", "correlation", "design", "budget", "samples", "test_samples", "grid", *_TABLE)
     # An adaptive chaos fits as it samples, so its runs depend on how it fits.
-    run_keys = ("gradients", "step", *(_FIT if study.chaos.adaptive else ()))
-    found = {"sample": step([source, runs_key, config.seed, list(study.inputs)], design_keys)}
+    run_keys = ("gradients", "step", "time_limit", *(_FIT if study.chaos.adaptive else ()))
+    subspace_keys = ("dimension", "coordinates", "bootstrap", "principal_components")
+    found = {"sample": step([source, runs_key, config.seed, list(study.inputs), samples], design_keys)}
     found["gradients"] = step(found["sample"].key, run_keys, run_seconds, parallel=study.table is None)
-    found["subspace"] = step(found["gradients"].key, ("dimension", "coordinates", "bootstrap"))
+    found["subspace"] = step(found["gradients"].key, subspace_keys, 2 * fit_seconds)
     found["fit"] = step(found["subspace"].key, ("surrogates", *_FIT), fit_seconds)
     found["errors"] = step(found["fit"].key, (), 4 * fit_seconds)
     found["compare"] = step(found["subspace"].key, ("comparison", "budget"), compare_seconds, parallel=True)
@@ -69,7 +82,8 @@ def _is_accepted(result: xr.Dataset) -> bool:
 
 def _table(result: xr.Dataset) -> tuple[list[list[str]], list[str]]:
     rows, notes = [], []
-    for output in result["output"].to_numpy():
+    listed = np.sort(np.argsort(result["status"].to_numpy() == "ok", kind="stable")[:_LISTED_OUTPUTS])
+    for output in result["output"].to_numpy()[listed]:
         own = result.sel(output=output)
         notes.append(f"{output}: {own['verdict'].item()}")
         for index, kind in enumerate(result["surrogate"].to_numpy()):
@@ -80,8 +94,11 @@ def _table(result: xr.Dataset) -> tuple[list[list[str]], list[str]]:
                     kind,
                     str(int(fit["surrogate_dimension"])),
                     f"{float(fit['nrmsd']):.1e}",
-                    "" if kind == "chaos" else f"{float(fit['coverage']):.0%}",
+                    "" if np.isnan(fit["coverage"]) else f"{float(fit['coverage']):.0%}",
                     f"{float(fit['fit_seconds']):.2f}",
                 ]
             )
+    if len(listed) < result.sizes["output"]:
+        good = int((result["status"] == "ok").sum())
+        notes.append(f"{good} of {result.sizes['output']} outputs are ok. The others are listed first.")
     return rows, notes

@@ -16,6 +16,7 @@ from pydantic_core import to_jsonable_python
 
 from asvfi.errors import InputError
 from asvfi.jobs import MARK
+from asvfi.study import USERS_THREADS
 
 # Ranks with a thread pool each fight over the cores: two ran 40 times slower.
 _ONE_THREAD = dict.fromkeys(
@@ -41,7 +42,8 @@ def launcher(configured: str | None) -> list[str]:
 def _environment() -> dict[str, str]:
     """Over UCX, its default, the bundled MPICH sometimes sends Slurm a longer line than it reads, and then hangs."""
     bundled_under_slurm = "SLURM_JOB_ID" in os.environ and "MPI4PY_LIBMPI" not in os.environ
-    return {**({"MPIR_CVAR_CH4_NETMOD": "ofi"} if bundled_under_slurm else {}), **os.environ, **_ONE_THREAD}
+    users = {USERS_THREADS: json.dumps({name: os.environ[name] for name in _ONE_THREAD if name in os.environ})}
+    return {**users, **({"MPIR_CVAR_CH4_NETMOD": "ofi"} if bundled_under_slurm else {}), **os.environ, **_ONE_THREAD}
 
 
 class Worker:

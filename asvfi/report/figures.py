@@ -45,8 +45,7 @@ def of_study(group: str, study: xr.Dataset, outputs: list[str]) -> Iterator[Plat
             if mapped:
                 yield study_maps.error_maps(result)
             continue
-        if "sobol_total" in result:
-            yield study_figures.sensitivity(result)
+        yield study_figures.sensitivity(result)
         if mapped:
             yield study_maps.contours(result)
             yield study_maps.surfaces(result)

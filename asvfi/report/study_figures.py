@@ -83,7 +83,7 @@ def fit(result: xr.Dataset) -> Plate:
     sheet = Sheet(2, [*warning(result), *((SURROGATES[kind], options) for kind, options in pens.items()), held_out])
     truth = result["test_y"].values[:_POINTS]
     line, mean, width = result["line_active"].values, result["line_mean"].values, 1.96 * result["line_std"].values
-    note = "" if leading == "chaos" else f"band ≤ ±{width.max():.1e}"
+    note = "" if np.isnan(width).all() else f"band ≤ ±{width.max():.1e}"
     panel = sheet.panel("first active variable", output, note)
     panel.plot(result["test_active"].values[:_POINTS, 0], truth, **held_out[1])
     band(panel, line, mean - width, mean + width, pens[leading]["color"])
@@ -132,4 +132,5 @@ def sensitivity(result: xr.Dataset) -> Plate:
     panel.axvline(result["mean"].item(), color=COLOURS[3], linestyle="--", linewidth=1)
     panel.set_ylim(bottom=0)
     caption = f"(a) {caption} (b) The output's density under the inputs' distributions, and its mean (dashed)."
-    return plate(result, "sensitivity", "Sobol indices and density", caption, sheet)
+    indices = "Shapley effects" if "shapley" in result else "Sobol indices"
+    return plate(result, "sensitivity", f"{indices} and density", caption, sheet)

@@ -23,7 +23,7 @@ _CASE_COLUMNS = (
     "seconds",
 )
 _OUTPUT_COLUMNS = ("status", "surrogate_dimension", "rmse", "nrmsd", "coverage", "fit_seconds")
-_INPUT_COLUMNS = ("activity_score", "sobol_first", "sobol_total", "mean_derivative")
+_INPUT_COLUMNS = ("activity_score", "sobol_first", "sobol_total", "shapley", "mean_derivative")
 _LISTED_INPUTS = 20
 
 
@@ -99,7 +99,7 @@ def _sensitivity(name: str, result: xr.Dataset, remark: str = "") -> Listing:
         words += f" The chaos misses held-out points by {result['held_out_error'].item():.2g} (root mean square)."
     if len(table) > _LISTED_INPUTS:
         words += f" The {_LISTED_INPUTS} most influential of {len(table)} inputs are listed."
-        table = table.nlargest(_LISTED_INPUTS, "sobol_total" if "sobol_total" in table else "activity_score")
+        table = table.nlargest(_LISTED_INPUTS, "shapley" if "shapley" in table else "sobol_total")
     return Listing(name, words.strip(), table)
 
 

@@ -22,6 +22,7 @@ _COLUMNS = {
     "activity_score": ("activity score", ".3g"),
     "sobol_first": ("first-order Sobol", ".4f"),
     "sobol_total": ("total Sobol", ".4f"),
+    "shapley": ("Shapley effect", ".4f"),
     "mean_derivative": ("mean derivative", ".4g"),
 }
 _LATEX = str.maketrans(

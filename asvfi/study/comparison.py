@@ -29,6 +29,9 @@ TEST_POINTS = 2000
 def compare(study: StudyConfig, seed: int, runs: xr.Dataset, directions: xr.Dataset, world: World) -> xr.Dataset:
     """`comparison_<measure>` over (output, estimator, size, seed); NaN where an estimator cannot work at a size."""
     inputs, budget = inputs_of(runs), BUDGETS[study.budget]
+    if study.by_components:
+        empty = (("output", "estimator", "size", "seed"), np.empty((runs.sizes["output"], 0, 0, 0)))
+        return xr.Dataset({f"comparison_{name}": empty for name in MEASURES}, coords={"output": runs["output"]})
     data = [checks.samples(*samples_of(runs, output)) for output in range(runs.sizes["output"])]
     count = len(data[0].values)
     wanted = study.comparison.sizes

@@ -10,6 +10,7 @@ from asvfi.config.study import StudyConfig
 from asvfi.study.datasets import inputs_of, samples_of
 from asvfi.surrogates import stored
 from asvfi.surrogates.asgp import ASGP, GaussianProcess
+from asvfi.surrogates.auto import AutoSurrogate
 from asvfi.surrogates.checks import Samples
 from asvfi.surrogates.inputs import Inputs
 
@@ -48,15 +49,38 @@ def fit_to(estimator: Any, samples: Samples) -> Any:
     return estimator.fit(samples.points, samples.values, None if too_many else samples.gradients)
 
 
+def fit_auto(study: StudyConfig, runs: xr.Dataset) -> tuple[list[AutoSurrogate], xr.Dataset]:
+    """The `AutoSurrogate` of each output, or the one of them all; and the same as stored, with `fit_seconds`."""
+    inputs, names = inputs_of(runs), study.output_names
+    is_open = study.table is not None and study.correlation is None
+    correlation = inputs.correlation if inputs.correlation is not None or is_open else "independent"
+    named = dict(zip(runs["input"].to_numpy().tolist(), inputs.distributions, strict=True))
+    fitted, seconds = [], []
+    for outputs in [slice(None)] if study.by_components else range(len(names)):
+        started = time.perf_counter()
+        fitted.append(AutoSurrogate(named, correlation).fit(*samples_of(runs, outputs)))
+        seconds.append(time.perf_counter() - started)
+    members = {(name, "auto"): one for name, one in zip(["all"] if study.by_components else names, fitted, strict=True)}
+    dataset = stored.bundle(members, names if study.by_components else ())
+    return fitted, dataset.assign(auto_seconds=("output", np.resize(seconds, len(names)) * len(fitted) / len(names)))
+
+
 def fit(study: StudyConfig, runs: xr.Dataset, directions: xr.Dataset) -> xr.Dataset:
-    """Every surrogate of every output, as `asvfi.load_surrogate` reads them, and `fit_seconds`."""
-    inputs = inputs_of(runs)
+    """Every surrogate of every output, as `asvfi.load_surrogate` reads them, and `fit_seconds`.
+
+    The `AutoSurrogate` is the one in `directions`, which needed it first.
+    """
+    inputs, names = inputs_of(runs), study.output_names
     fitted: dict[tuple[str, str], Any] = {}
-    seconds = np.empty((runs.sizes["output"], len(study.surrogates)))
-    for output, column in np.ndindex(seconds.shape):
-        started, kind = time.perf_counter(), study.surrogates[column]
-        surrogate = fit_one(study, kind, inputs, int(directions["dimension"][output]), samples_of(runs, output))
-        fitted[study.output_names[output], kind] = surrogate
-        seconds[output, column] = time.perf_counter() - started
-    dataset = stored.bundle(fitted).assign_coords(output=study.output_names, surrogate=study.surrogates)
+    seconds = np.tile(directions["auto_seconds"].to_numpy()[:, None], len(study.kinds))
+    for output, name in enumerate(["all"] if study.by_components else names):
+        for column, kind in enumerate(study.kinds):
+            if kind == "auto":
+                fitted[name, kind] = stored.unbundle(directions, name, kind)
+                continue
+            started, dimension = time.perf_counter(), int(directions["dimension"][output])
+            fitted[name, kind] = fit_one(study, kind, inputs, dimension, samples_of(runs, output))
+            seconds[output, column] = time.perf_counter() - started
+    dataset = stored.bundle(fitted, names if study.by_components else ())
+    dataset = dataset.assign_coords(output=names, surrogate=study.kinds)
     return dataset.assign(fit_seconds=(("output", "surrogate"), seconds))

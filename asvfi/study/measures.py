@@ -1,29 +1,41 @@
 """What is measured on a study's surrogates: held-out errors, sensitivities, and the curves that a report draws.
 
-Held-out points are the test points or, where there are none, all samples under five-fold cross-validation,
-which refits everything but the number of directions.
+Held-out points are the test points or, where there are none, all samples under cross-validation, in which a fold makes
+every choice afresh; but for the number of directions of a fit to gradients, which would cost ten times as much.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 from sklearn.base import clone
 
 from asvfi.config.study import StudyConfig
-from asvfi.study.datasets import grid_points, held_out_of, inputs_of, samples_of
+from asvfi.study.datasets import grid_points, inputs_of, samples_of, stacked
 from asvfi.study.fitting import fit_to
-from asvfi.surrogates import checks, stored, subspace
-from asvfi.surrogates.asgp import GaussianProcess
+from asvfi.surrogates import checks, stored, subspace, validation
+from asvfi.surrogates.asgp import ASGP, GaussianProcess
+from asvfi.surrogates.auto import AutoSurrogate
+from asvfi.surrogates.chaos import ProjectedChaos
 from asvfi.surrogates.inputs import Inputs
 
-FOLDS = 5
+LINE_POINTS = 101
 
 
-def errors(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+class _HeldOut(NamedTuple):
+    """What one surrogate of one output gives."""
+
+    mean: np.ndarray
+    deviation: np.ndarray
+    least_error: float
+    """What the error is known to be at least, although the held-out points do not show it."""
+    grid: np.ndarray | None
+
+
+def errors(truth: np.ndarray, predicted: np.ndarray, least: float = 0.0) -> dict[str, float]:
     """Measures of `predicted` (n,) against `truth` (n,). For a constant truth, shares are of its size."""
     miss = predicted - truth
-    rmse, deviation = checks.rms(miss), checks.spread(truth)
+    rmse, deviation = max(checks.rms(miss), least), checks.spread(truth)
     size = np.abs(truth).max() or 1.0
     return {
         "rmse": rmse,
@@ -36,73 +48,144 @@ def errors(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
 
 def measure(study: StudyConfig, seed: int, runs: xr.Dataset, directions: xr.Dataset, fits: xr.Dataset) -> xr.Dataset:
     """All measures of all outputs; docs/studies.md lists the variables."""
-    inputs = inputs_of(runs)
+    inputs, names, kinds = inputs_of(runs), study.output_names, study.kinds
+    points, truth = (runs[f"test_{name}" if "test_x" in runs else name].to_numpy() for name in "xy")
+    if study.by_components:
+        whole = stored.unbundle(fits, None, "auto")
+        surrogates = [{"auto": whole.for_output(output)} for output in range(len(names))]
+        held_out = [{"auto": one} for one in _held_out(whole, runs, slice(None), inputs, seed)]
+    else:
+        surrogates = [{kind: stored.unbundle(fits, name, kind) for kind in kinds} for name in names]
+        held_out = [
+            {kind: _held_out(own[kind], runs, slice(output, output + 1), inputs, seed)[0] for kind in kinds}
+            for output, own in enumerate(surrogates)
+        ]
     parts = [
-        _output(study, seed, inputs, runs, directions.isel(output=k), fits, k) for k in range(runs.sizes["output"])
+        stacked([_accuracy(own[kind], held_out[output][kind], truth[:, output]) for kind in kinds], "surrogate")
+        | _along_directions(study, inputs, runs, directions, output, own, points)
+        | _described(own)
+        for output, own in enumerate(surrogates)
     ]
-    dataset = xr.concat(parts, "output").assign_coords(output=runs["output"], input=runs["input"])
+    dataset = xr.Dataset(
+        stacked(parts, "output"), {"output": runs["output"], "input": runs["input"], "surrogate": kinds}
+    )
+
+    judged, is_dependent = "auto", surrogates[0]["auto"].dependent_
+    if study.chaos.multi_element and "chaos" in kinds and not is_dependent:  # which AutoSurrogate does not try
+        judged = min(("auto", "chaos"), key=lambda kind: float(dataset["unexplained"].sel(surrogate=kind).sum()))
+    sources = [whole] if study.by_components else [own[judged] for own in surrogates]
+    measured = dataset["rmse"].sel(surrogate=judged).to_numpy() * ("test_x" in runs)
+    dataset.update(_statistics(sources, np.split(measured, len(sources)), seed))
     if "other_input" in dataset.dims:
         dataset = dataset.assign_coords(other_input=runs["input"].to_numpy())
-    held_out = "test points" if "test_x" in runs else f"{FOLDS}-fold cross-validation"
-    points = runs["test_x" if "test_x" in runs else "x"].to_numpy()
     dataset["fit_seconds"] = fits["fit_seconds"].variable
-    dataset["test_x"] = (("test", "input"), points)
-    return dataset.assign_coords(surrogate=study.surrogates).assign_attrs(held_out=held_out)
+    dataset["test_x"], dataset["test_y"] = (("test", "input"), points), (("output", "test"), truth.T)
+    dataset["unresolved"] = (
+        "input",
+        validation.unresolved(samples_of(runs, 0), ~inputs.discrete) & ("test_x" not in runs),
+    )
+    how = "test points" if "test_x" in runs else f"{len(list(validation.folds(points)))}-fold cross-validation"
+    return dataset.assign_attrs(held_out=how, judged_surrogate=judged)
 
 
-def _output(
-    study: StudyConfig, seed: int, inputs: Inputs, runs: xr.Dataset, found: xr.Dataset, fits: xr.Dataset, output: int
-) -> xr.Dataset:
-    samples = samples_of(runs, output)
-    surrogates = {kind: stored.unbundle(fits, study.output_names[output], kind) for kind in study.surrogates}
-    points, truth = held_out_of(runs, output, samples)[:2]
-    parts = []
-    for kind, surrogate in surrogates.items():
-        if "test_x" in runs:
-            mean, deviation = _predict(surrogate, points)
-        else:
-            mean, deviation = np.empty((2, len(truth)))
-            group = checks.distinct(points)[1]  # repeats of a point stay in one fold
-            folds = (np.random.default_rng(seed).permutation(group.max() + 1) % FOLDS)[group]
-            for fold in np.unique(folds):
-                refitted = clone(surrogate)
-                if kind != "gp" and not hasattr(surrogate, "n_regions"):
-                    refitted.set_params(n_components=min(surrogate.n_components_, int(np.sum(folds != fold))))
-                fit_to(refitted, samples.take(folds != fold))
-                mean[folds == fold], deviation[folds == fold] = _predict(refitted, points[folds == fold])
-        inside = np.abs(mean - truth) <= 1.96 * deviation + 1e-14 * np.abs(truth)
-        variables: dict[str, Any] = errors(truth, mean) | {
-            "prediction": ("test", mean),
-            "prediction_std": ("test", deviation),
-            "coverage": inside.mean() if kind != "chaos" else np.nan,
-            "half_width": 1.96 * np.median(deviation),
-            "surrogate_dimension": surrogate.n_components_,
-        }
-        if "grid_y" in runs:
-            heights = surrogate.predict(grid_points(runs)).reshape(runs["grid_y"].shape[1:])
-            variables["grid_prediction"] = (("grid_first", "grid_second"), heights)
-        parts.append(xr.Dataset(variables))
-    dataset = xr.concat(parts, "surrogate").assign(test_y=("test", truth))
-
-    weights = found["weight"].to_numpy()
-    coordinates = inputs.standard if study.coordinates == "standard" else np.asarray
-    dataset["test_active"] = (("test", "active"), coordinates(points) @ weights[:2].T)
-    leading = surrogates.get("asgp", surrogates[study.surrogates[0]])
-    dataset.update(_line(leading, inputs, samples.points, coordinates(samples.points) @ weights[0]))
-    if study.dimension == "validation" and len(weights) >= leading.n_components_:
-        dataset["dimension"] = leading.n_components_
-        scores = subspace.activity_scores(found["eigenvalue"].to_numpy(), weights[: leading.n_components_])
-        dataset["activity_score"] = ("input", scores)
+def _held_out(surrogate: Any, runs: xr.Dataset, outputs: slice, inputs: Inputs, seed: int) -> list[_HeldOut]:
+    """For each of the `outputs` that `surrogate` predicts."""
+    samples = samples_of(runs, outputs.start or 0)
+    values = runs["y"].to_numpy()[:, outputs]
+    least = np.zeros(values.shape[1])
+    if "test_x" in runs:
+        mean, deviation = _predict(surrogate, runs["test_x"].to_numpy())
     else:
-        dataset["dimension"], dataset["activity_score"] = found["dimension"].variable, found["activity_score"].variable
+        mean, deviation = np.full((2, len(values)), np.nan)
+        if isinstance(surrogate, AutoSurrogate):
+            merged = checks.samples(samples.points, values, None, several=True).values
+            rows = checks.distinct(samples.points)[1] if len(merged) < len(values) else slice(None)
+            mean = (merged - surrogate.outputs_.held_out)[rows]
+        else:
+            for held in validation.folds(samples.points, seed):
+                refitted = clone(surrogate)
+                if samples.gradients is not None and type(surrogate) in (ASGP, ProjectedChaos):
+                    refitted.set_params(n_components=min(surrogate.n_components_, int(np.sum(~held))))
+                mean[held], deviation[held] = _predict(fit_to(refitted, samples.take(~held)), samples.points[held])
+        # On a grid, rows that are left out one by one are too easy to predict.
+        if validation.unresolved(samples, ~inputs.discrete).any():
+            least = values.std(axis=0)
+        elif (validation.levels(samples.points)[~inputs.discrete] <= validation.MOST_LEVELS).any():
+            least = np.atleast_1d(surrogate.validation_error_)
+    grids = [None] * len(least)
+    if "grid_y" in runs:
+        grids = surrogate.predict(grid_points(runs)).T.reshape(-1, *runs["grid_y"].shape[1:])
+    means = mean.reshape(len(mean), -1).T
+    return [_HeldOut(own, deviation, error, grid) for own, error, grid in zip(means, least, grids, strict=True)]
+
+
+def _accuracy(surrogate: Any, found: _HeldOut, truth: np.ndarray) -> dict[str, Any]:
+    inside = np.abs(found.mean - truth) <= 1.96 * found.deviation + 1e-14 * np.abs(truth)
+    variables: dict[str, Any] = errors(truth, found.mean, found.least_error) | {
+        "validation_error": surrogate.validation_error_,
+        "prediction": ("test", found.mean),
+        "prediction_std": ("test", found.deviation),
+        "coverage": inside.mean() if isinstance(surrogate, GaussianProcess) else np.nan,
+        "half_width": 1.96 * np.median(found.deviation),
+        "surrogate_dimension": surrogate.n_components_,
+    }
+    return variables | ({} if found.grid is None else {"grid_prediction": (("grid_first", "grid_second"), found.grid)})
+
+
+def _along_directions(
+    study: StudyConfig,
+    inputs: Inputs,
+    runs: xr.Dataset,
+    directions: xr.Dataset,
+    output: int,
+    surrogates: dict[str, Any],
+    held_out: np.ndarray,
+) -> dict[str, Any]:
+    weights, eigenvalues, scores, dimension = (
+        directions[name].to_numpy()[output] for name in ("weight", "eigenvalue", "activity_score", "dimension")
+    )
+    coordinates = inputs.standard if study.coordinates == "standard" else np.asarray
+    leading, points = surrogates.get("asgp", surrogates[study.kinds[0]]), runs["x"].to_numpy()
+    is_validated = study.dimension == "validation" and "asgp" in surrogates and "gradient" in runs
+    if is_validated and leading.n_components_ < dimension:
+        dimension, scores = (
+            leading.n_components_,
+            subspace.activity_scores(eigenvalues, weights[: leading.n_components_]),
+        )
+    return _line(leading, inputs, points, coordinates(points) @ weights[0]) | {
+        "test_active": (("test", "active"), coordinates(held_out) @ weights[:2].T),
+        "dimension": dimension,
+        "activity_score": ("input", scores),
+    }
+
+
+def _described(surrogates: dict[str, Any]) -> dict[str, Any]:
+    variables = {"choice": surrogates["auto"].choice_}
     if (chaos := surrogates.get("chaos")) is not None:
-        density = chaos.density(seed=seed).rename_dims(value="bin").reset_index("value").reset_coords()
-        dataset.update(density.rename_vars(value="density_value"))
-        dataset.update(chaos.sensitivity(seed=seed).drop_vars(["input", "other_input"]))
         expansions = getattr(chaos, "expansions_", None) or [chaos.expansion_]
-        dataset["chaos_regions"], dataset["chaos_order"] = len(expansions), max(part.order for part in expansions)
-        dataset["chaos_terms"] = sum(len(part.coefficients) for part in expansions)
-    return dataset
+        variables["chaos_regions"], variables["chaos_order"] = len(expansions), max(part.order for part in expansions)
+        variables["chaos_terms"] = sum(len(part.coefficients) for part in expansions)
+    return variables
+
+
+def _statistics(surrogates: list[Any], measured: list[np.ndarray], seed: int) -> xr.Dataset:
+    """Moments, indices and densities. A surrogate's error counts as at least what test points have `measured`."""
+    parts = []
+    for surrogate, error in zip(surrogates, measured, strict=True):
+        surrogate.validation_error_ = np.maximum(surrogate.validation_error_, error)
+        density = surrogate.density(seed=seed)
+        variables = {
+            name: (("output", "bin"), np.atleast_2d(density[stored_as]))
+            for name, stored_as in (
+                ("density", "density"),
+                ("density_error", "density_error"),
+                ("density_value", "value"),
+            )
+        }
+        parts.append(
+            surrogate.sensitivity(seed=seed).drop_vars(["input", "other_input"], errors="ignore").assign(variables)
+        )
+    return xr.concat(parts, "output")
 
 
 def _predict(surrogate: Any, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -115,7 +198,7 @@ def _line(surrogate: Any, inputs: Inputs, points: np.ndarray, active: np.ndarray
     """The surrogate along the line on which the samples' inputs, on average, move with the `active` variable."""
     standard, centred = inputs.standard(points), active - active.mean()
     slope = centred @ standard / (centred @ centred or 1.0)
-    steps = np.linspace(centred.min(), centred.max(), 101)
+    steps = np.linspace(centred.min(), centred.max(), LINE_POINTS)
     mean, deviation = _predict(surrogate, inputs.physical(standard.mean(axis=0) + np.outer(steps, slope)))
     return {
         "line_active": ("line", steps + active.mean()),

@@ -2,20 +2,21 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from asvfi.config.study import StudyConfig
-from asvfi.errors import InputError
 from asvfi.parallel import World
 from asvfi.storage import Restart
 from asvfi.study import sources
 from asvfi.study.functions import BUILT_IN
-from asvfi.surrogates import gradients
+from asvfi.study.host import Setup
+from asvfi.study.simulator import Simulator
+from asvfi.surrogates import gradients, noise
 from asvfi.surrogates.inputs import Inputs
 
 
@@ -45,8 +46,10 @@ class Journal:
     """Finished runs by a hash of their point, in one restart file a rank. Every rank reads them all."""
 
     def __init__(self, folder: Path, key: str, rank: int) -> None:
+        self.folder = folder.resolve()
         # The key is in the name too, so that undoing an edit of the function finds its runs again.
         self._restart = Restart(folder / f"{key}-{rank}.nc", key)
+        self._key = key
         self._own: dict[int, np.ndarray] = {}
         self._others: dict[int, np.ndarray] = {}
         for path in sorted(folder.glob(f"{key}-*.nc")):
@@ -58,6 +61,10 @@ class Journal:
     @staticmethod
     def _hash(point: np.ndarray) -> int:
         return int.from_bytes(hashlib.blake2b(point.tobytes(), digest_size=8).digest(), signed=True)
+
+    def files_of(self, point: np.ndarray) -> Path:
+        """Where the files that a run wrote are kept."""
+        return self.folder.with_suffix(".files") / f"{self._key[:8]}-{self._hash(point) % 2**64:016x}"
 
     def get(self, point: np.ndarray) -> np.ndarray | None:
         key = self._hash(point)
@@ -89,7 +96,27 @@ class Runner:
         self.calls, self._progress, self._shown_at = 0, progress, time.monotonic()
         self._study, self._inputs, self._world, self._journal = study, inputs, world, journal
         self._shape = (len(study.output_names), len(inputs))
-        self._function = None if study.is_built_in else sources.user_function(study)
+        self._simulator = None
+        if study.file is not None:
+            journal.folder.mkdir(parents=True, exist_ok=True)
+            name, supplied = str(study.function).rpartition(":")[2], self.method == "supplied"
+            setup = Setup(study.file, name, study.output_names, len(inputs), supplied, journal.folder)
+            self._simulator = Simulator(setup, study.time_limit)
+        self.step = noise.Step(study.step or 0.0, np.zeros(self._shape[0]))
+
+    def close(self) -> None:
+        if self._simulator is not None:
+            self._simulator.close()
+
+    def choose_step(self) -> None:
+        """Measure the function's noise, if finite differences need a step. All ranks call this."""
+        if self.method in gradients.STEPS and self._study.step is None:
+
+            def evaluate(points: np.ndarray) -> np.ndarray:
+                runs = self.run(points, with_gradients=False)
+                return np.where((runs.messages == "")[:, None], runs.values, np.nan)
+
+            self.step = noise.choose_step(evaluate, self._inputs, self.method)
 
     def run(self, points: np.ndarray, with_gradients: bool) -> Runs:
         """Values, and gradients by `method`, at `points` (n, inputs). All ranks call this with the same points."""
@@ -98,7 +125,7 @@ class Runner:
         messages = [""] * len(mine)
         differenced = with_gradients and self.method in gradients.STEPS
         if differenced:
-            steps = (self._study.step or gradients.STEPS[self.method]) * self._inputs.stretch(mine)
+            steps = self.step.size * self._inputs.stretch(mine)
         try:
             for row, point in enumerate(mine):
                 if time.monotonic() - self._shown_at > 0.5:
@@ -125,7 +152,7 @@ class Runner:
     def _results(self, points: np.ndarray) -> np.ndarray:
         """(n, outputs, 1 + inputs) if the function supplies gradients, else (n, outputs, 1)."""
         self.calls += len(points)
-        if self._function is not None:
+        if self._simulator is not None:
             return np.array([self._result(point) for point in points])
         with np.errstate(all="ignore"):
             results = np.column_stack(BUILT_IN[str(self._study.function)].evaluate(points))[:, None]
@@ -134,39 +161,11 @@ class Runner:
         return results
 
     def _result(self, point: np.ndarray) -> np.ndarray:
-        assert self._function is not None
+        assert self._simulator is not None
         if (known := self._journal.get(point)) is not None:
             return known.reshape(self._shape[0], -1)
-        try:
-            returned = self._function(point.copy())
-        except (Exception, SystemExit) as error:
-            raise RunFailedError(point, f"{type(error).__name__}: {error}"[:500]) from error
-        result = self._parsed(returned)
-        if not np.isfinite(result).all():
-            raise RunFailedError(point, "gave NaN or infinity")
+        result = self._simulator.run(point, self._journal.files_of(point) if self._study.keep_files else None)
+        if isinstance(result, str) or not np.isfinite(result).all():
+            raise RunFailedError(point, result if isinstance(result, str) else "gave NaN or infinity")
         self._journal.add(point, result.ravel())
         return result
-
-    def _parsed(self, returned: Any) -> np.ndarray:
-        """A result of the wrong form is a mistake that every run would repeat, so it stops the study at once."""
-        names, (outputs, inputs) = self._study.output_names, self._shape
-
-        def numbers(part: Any, width: int) -> np.ndarray:
-            array = np.array([part[name] for name in names] if isinstance(part, Mapping) else part, dtype=float)
-            if array.ndim == 2 and outputs > 1 and width > 1 and array.shape != (outputs, width):
-                raise ValueError(f"its gradients have shape {array.shape}")
-            return array.reshape(outputs, width)
-
-        try:
-            if self.method != "supplied":
-                return numbers(returned, 1)
-            values, slopes = returned
-            return np.hstack([numbers(values, 1), numbers(slopes, inputs)])
-        except (KeyError, TypeError, ValueError) as error:
-            wanted = f"{outputs} number(s), for the outputs {', '.join(names)}"
-            if self.method == "supplied":
-                wanted = f"a pair: {wanted}, and gradients of shape {(outputs, inputs)}"
-            raise InputError(
-                f"{self._study.function} must return {wanted}, but returned {repr(returned)[:200]}. "
-                "Name every output under `outputs`; a function that returns its gradient needs `gradients: supplied`."
-            ) from error

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
 import numpy as np
@@ -23,10 +23,11 @@ def design(study: StudyConfig, seed: int) -> xr.Dataset:
     """The points to run: `x`, `test_x` and the axes `grid_axis`. Of a table, `x` and its other columns."""
     table = None if study.table is None else sources.load_table(study)
     declared = sources.distributions(study, table)
-    inputs = sources.random_inputs(declared)
+    inputs = sources.random_inputs(study, declared)
     variables: dict[str, Any]
     if table is None:
         side = study.grid if study.grid is not None else 41 if study.is_built_in else 12
+        side = 0 if inputs.discrete.any() else side
         tail = np.where(np.isfinite(inputs.bounds), 1e-9, 1e-3)
         ends = inputs.standard(inputs.quantiles(np.array([tail[0], 1 - tail[1]])))
         variables = {
@@ -44,6 +45,8 @@ def design(study: StudyConfig, seed: int) -> xr.Dataset:
             "place": ("sample", table.places),
         }
     coords = {"input": list(declared), "output": study.output_names}
+    if inputs.correlation is not None:
+        variables["correlation"] = (("input", "other_input"), inputs.correlation)
     return xr.Dataset(variables, coords, attrs={"distributions": json.dumps(inputs.describe())})
 
 
@@ -52,42 +55,52 @@ def run(
 ) -> xr.Dataset:
     """Values and gradients at the `planned` points. Failed runs are set apart, with their inputs and messages."""
     dataset = xr.Dataset(coords=planned.coords, attrs={"distributions": planned.attrs["distributions"]})
+    dataset.update({name: planned[name] for name in ["correlation"] if name in planned})
     if study.table is not None:
-        train = _table_runs(planned)
-        batches, calls = [train], len(train.points)
+        batches, calls = [_table_runs(planned)], planned.sizes["sample"]
     else:
-        inputs = inputs_of(planned)
-        runner = Runner(study, inputs, world, journal, progress)
-        if study.chaos.adaptive:
-            train, history = _adapt(study, seed, inputs, runner, world)
-            dataset.update(history)
-        else:
-            train = runner.run(planned["x"].to_numpy(), with_gradients=True)
-        calls = int(world.sum(runner.calls))
-        _require_enough(train)
-        test = runner.run(planned["test_x"].to_numpy(), with_gradients=False)
-        batches = [train, test]
-        if study.test_count:
-            _require_enough(test)
-            dataset["test_x"] = (("test", "input"), test.points[test.messages == ""])
-            dataset["test_y"] = (("test", "output"), test.values[test.messages == ""])
-        if side := planned.sizes["grid"]:
-            # A grid serves only to be drawn, so a run that fails there is a gap in the picture and no more.
-            grid = runner.run(grid_points(planned), with_gradients=False)
-            heights = np.where((grid.messages == "")[:, None], grid.values, np.nan)
-            dataset["grid_axis"] = planned["grid_axis"]
-            dataset["grid_y"] = (("output", "grid_first", "grid_second"), heights.T.reshape(-1, side, side))
+        with closing(Runner(study, inputs_of(planned), world, journal, progress)) as runner:
+            batches, calls = _function_runs(study, seed, planned, runner, world, dataset)
 
+    train = batches[0]
     finished = train.take(train.messages == "")
     method = sources.gradient_method(study, len(finished.points))
     dataset["x"], dataset["y"] = (("sample", "input"), finished.points), (("sample", "output"), finished.values)
-    if not method.endswith("linear"):
+    if method in sources.MEASURED:
         dataset["gradient"] = (("sample", "output", "input"), finished.gradients)
     attempted = _joined(batches)
     failed = attempted.take(attempted.messages != "")
     dataset["failure_x"] = (("failure", "input"), failed.points)
     dataset["failure_message"] = ("failure", failed.messages.astype(str))
     return dataset.assign_attrs(gradients=method, training_runs=calls, attempted_points=len(attempted.points))
+
+
+def _function_runs(
+    study: StudyConfig, seed: int, planned: xr.Dataset, runner: Runner, world: World, dataset: xr.Dataset
+) -> tuple[list[Runs], int]:
+    """The training and the test runs, and the calls that training took. All but its samples go into `dataset`."""
+    runner.choose_step()
+    if runner.step.size:
+        dataset["step"], dataset["noise"] = runner.step.size, ("output", runner.step.noise)
+    if study.chaos.adaptive:
+        train, history = _adapt(study, seed, inputs_of(planned), runner, world)
+        dataset.update(history)
+    else:
+        train = runner.run(planned["x"].to_numpy(), with_gradients=True)
+    calls = int(world.sum(runner.calls))
+    _require_enough(train)
+    test = runner.run(planned["test_x"].to_numpy(), with_gradients=False)
+    if study.test_count:
+        _require_enough(test)
+        dataset["test_x"] = (("test", "input"), test.points[test.messages == ""])
+        dataset["test_y"] = (("test", "output"), test.values[test.messages == ""])
+    if side := planned.sizes["grid"]:
+        # A grid serves only to be drawn, so a run that fails there is a gap in the picture and no more.
+        grid = runner.run(grid_points(planned), with_gradients=False)
+        heights = np.where((grid.messages == "")[:, None], grid.values, np.nan)
+        dataset["grid_axis"] = planned["grid_axis"]
+        dataset["grid_y"] = (("output", "grid_first", "grid_second"), heights.T.reshape(-1, side, side))
+    return [train, test], calls
 
 
 def _require_enough(runs: Runs) -> None:
@@ -121,8 +134,8 @@ def _adapt(study: StudyConfig, seed: int, inputs: Inputs, runner: Runner, world:
     from asvfi.surrogates.adaptive import ToleranceError
 
     batches: list[Runs] = []
-    with_gradients = not runner.method.endswith("linear")
-    progress = []
+    with_gradients = runner.method in sources.MEASURED
+    progress, spent = [], int(world.sum(runner.calls))
     if world.rank:
         while (points := world.broadcast(None)) is not None:
             batches.append(runner.run(points, with_gradients))
@@ -139,7 +152,7 @@ def _adapt(study: StudyConfig, seed: int, inputs: Inputs, runner: Runner, world:
 
             chaos = chaos_estimator(study, inputs, study.dimension).set_params(random_state=seed)
             with suppress(ToleranceError):  # the verdict compares the last error with the tolerance
-                chaos.fit_runs(run_points, gradients.runs_per_sample(runner.method, len(inputs)), with_gradients)
+                chaos.fit_runs(run_points, gradients.runs_per_sample(runner.method, len(inputs)), with_gradients, spent)
             history = {
                 "adaptive_runs": ("round", chaos.history_[:, 0]),
                 "adaptive_error": ("round", chaos.history_[:, 1]),

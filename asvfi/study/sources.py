@@ -1,6 +1,5 @@
 """Where a study's samples come from: a built-in function, the user's function, or a table."""
 
-import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -10,13 +9,16 @@ import numpy as np
 
 from asvfi.config.study import MOST_NUMBERS, InputDistribution, StudyConfig
 from asvfi.errors import InputError, nearest
-from asvfi.files import digest, file_digest
+from asvfi.files import file_digest
 from asvfi.study.functions import BUILT_IN
 from asvfi.tables import Table, read_table
 from asvfi.user_code import defined_in
 
 if TYPE_CHECKING:
     from asvfi.surrogates.inputs import Inputs
+
+MEASURED = ("supplied", "forward", "central")
+"""The methods that give the function's own gradients."""
 
 
 def check(study: StudyConfig) -> tuple[int, int]:
@@ -29,7 +31,7 @@ def check(study: StudyConfig) -> tuple[int, int]:
         table = load_table(study)
         count, declared = int(np.isfinite(table.values).all(axis=1).sum()), distributions(study, table)
     inputs, method = len(declared), gradient_method(study, count)
-    needed = inputs + 2 if method.endswith("linear") else 3
+    needed = 3 if method in MEASURED else inputs + 2
     needed = needed if study.table is None and study.test_count else max(5, -(-5 * needed // 4) + 1)
     if count < needed and not study.chaos.adaptive:
         raise InputError(
@@ -37,6 +39,10 @@ def check(study: StudyConfig) -> tuple[int, int]:
         )
     if (count + study.test_count) * inputs * len(study.output_names) > MOST_NUMBERS:
         raise InputError(f"samples times inputs times outputs must be at most {MOST_NUMBERS:.0e}")
+    if study.by_components and inputs**2 * len(study.output_names) > MOST_NUMBERS:
+        raise InputError(f"inputs squared times outputs must be at most {MOST_NUMBERS:.0e}")
+    if random_inputs(study, declared).discrete.any() and (method in ("forward", "central") or study.grid):
+        raise InputError("finite differences and a grid need inputs that are all continuous")
     if isinstance(study.dimension, int) and study.dimension > (1 if method == "global_linear" else min(inputs, count)):
         raise InputError(
             f"dimension {study.dimension} is more than {method} gradients of {count} samples in {inputs} inputs give"
@@ -46,21 +52,6 @@ def check(study: StudyConfig) -> tuple[int, int]:
     if max(study.comparison.sizes or [0]) > largest_subset(study, count) and not study.chaos.adaptive:
         raise InputError(f"comparison.sizes must be at most {largest_subset(study, count)}, given {count} samples")
     return count, inputs
-
-
-def fingerprint(study: StudyConfig) -> str:
-    """A hash of the source: the table, or the function's file and the modules beside it that it imports."""
-    if study.file is None:
-        return str(study.function)
-    if study.table is not None:
-        return file_digest(study.table)
-    user_function(study)
-    files = {study.file}
-    for name, module in list(sys.modules.items()):
-        path, home = Path(getattr(module, "__file__", None) or ""), study.file.parent / name.partition(".")[0]
-        if home.name != "asvfi" and (path.parent / path.stem == home or path.is_relative_to(home)):
-            files.add(path)
-    return digest(str(study.function).rpartition(":")[2], [file_digest(file) for file in sorted(files)])
 
 
 def largest_subset(study: StudyConfig, count: int) -> int:
@@ -74,14 +65,14 @@ def gradient_method(study: StudyConfig, count: int) -> str:
         return study.gradients
     if study.is_built_in or study.gradient_columns:
         return "supplied"
-    if study.function is not None:
-        return "forward"
-    several = isinstance(study.dimension, int) and study.dimension > 1
-    return "local_linear" if several or count >= 10 * (len(study.inputs) + 1) else "global_linear"
+    # At equal cost values alone do better, but a few samples of many inputs say little without their gradients.
+    is_few = study.chaos.adaptive or (study.samples is not None and count < 2 * (len(study.inputs) + 1))
+    is_continuous = not any(given.is_discrete for given in study.inputs.values() if given)
+    return "forward" if study.function is not None and is_few and is_continuous else "surrogate"
 
 
-def distributions(study: StudyConfig, table: Table | None = None) -> dict[str, InputDistribution]:
-    """The name and distribution of each input, with the defaults of a built-in function or of a `table`."""
+def distributions(study: StudyConfig, table: Table | None = None) -> dict[str, Any]:
+    """The name and scipy.stats distribution of each input, with the defaults of a built-in function or of a `table`."""
     if study.is_built_in:
         if study.function not in BUILT_IN:
             raise InputError(
@@ -93,34 +84,48 @@ def distributions(study: StudyConfig, table: Table | None = None) -> dict[str, I
         ):
             raise InputError(f"{study.function} has {count} inputs and one output")
         if not study.inputs:
-            return {f"x{index + 1}": InputDistribution(low=low, high=high) for index in range(count)}
-    found = {}
-    for index, (name, given) in enumerate(study.inputs.items()):
+            return dict.fromkeys([f"x{k + 1}" for k in range(count)], InputDistribution(low=low, high=high).frozen())
+    found, frozen = {}, {repr(given): given for given in study.inputs.values() if given}
+    frozen = {key: given.frozen() for key, given in frozen.items()}
+    for index, name in enumerate(study.inputs):
+        given = frozen.get(repr(study.inputs[name]))
         if table is not None:
             column = table.values[:, index]
             if column.min() == column.max():
                 raise InputError(f"the input {name!r} is {column[0]:g} in every row. Remove it from `inputs`.")
-            given = given or InputDistribution(low=column.min(), high=column.max())
+            from asvfi.surrogates.dependence import marginal
+
+            given = given or marginal(column)
             _require_inside(name, given, column, table.places)
         assert given is not None
         found[name] = given
     return found
 
 
-def _require_inside(name: str, given: InputDistribution, column: np.ndarray, places: list[str]) -> None:
-    low = given.low if given.low is not None else 0 if given.distribution == "gamma" else -np.inf
-    high = np.inf if given.high is None else given.high
-    rounding = 1e-4 * (column if given.distribution == "loguniform" else np.ptp(column))
+def _require_inside(name: str, given: Any, column: np.ndarray, places: list[str]) -> None:
+    low, high = given.support()
+    rounding = 1e-4 * (np.abs(column) if given.dist.name in ("loguniform", "lognorm") else np.ptp(column))
     if (outside := (column < low - rounding) | (column > high + rounding)).any():
         row = int(np.argmax(outside))
         raise InputError(f"{places[row]}: input {name!r} is {column[row]:g}, outside its range [{low:g}, {high:g}]")
 
 
-def random_inputs(declared: dict[str, InputDistribution]) -> "Inputs":
+def random_inputs(study: StudyConfig, declared: dict[str, Any]) -> "Inputs":
     from asvfi.surrogates.inputs import Inputs
 
-    frozen = {spec: spec.frozen() for spec in set(declared.values())}
-    return Inputs([frozen[spec] for spec in declared.values()])
+    if not isinstance(study.correlation, dict):
+        return Inputs(declared)
+    places, matrix = {name: place for place, name in enumerate(declared)}, np.eye(len(declared))
+    for first, row in study.correlation.items():
+        for second, value in row.items():
+            if unknown := [name for name in (first, second) if name not in places]:
+                raise InputError(
+                    f"correlation names {unknown[0]!r}, which is no input; {nearest(unknown[0], list(places))}"
+                )
+            if matrix[places[first], places[second]] not in (0, value):
+                raise InputError(f"correlation gives {first} and {second} two different values")
+            matrix[places[first], places[second]] = matrix[places[second], places[first]] = value
+    return Inputs(declared, matrix)
 
 
 def load_table(study: StudyConfig) -> Table:

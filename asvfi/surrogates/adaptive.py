@@ -9,19 +9,21 @@ variables or, with several regions, on a border. The estimated error is the larg
 each as a root mean square over the range of the values (nrmsd).
 """
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
 from asvfi.errors import InputError
-from asvfi.surrogates import checks, gradients
+from asvfi.surrogates import checks, gradients, noise
 from asvfi.surrogates.chaos import Chaos, ProjectedChaos
 from asvfi.surrogates.checks import Samples, TooFewSamplesError
 from asvfi.surrogates.inputs import Inputs
 from asvfi.surrogates.multi_element import MultiElementChaos
+from asvfi.surrogates.random_inputs import Distributions
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -50,28 +52,42 @@ class _Adaptive(Chaos):
         """`count` rows of `pool` (n, inputs), given the samples `known`; all in standard coordinates."""
         raise NotImplementedError
 
+    def _declared(self) -> Inputs:
+        inputs = Inputs(self.inputs or [])
+        self._check_options(len(inputs))
+        return inputs
+
     def fit_function(self, function: Function, gradient: Function | str | None = "forward") -> Self:
         """Sample `function`, which maps X (samples, inputs) to (samples,), until the tolerance is met.
 
         `gradient` is a function of X that gives (samples, inputs), "forward", "central", or None for values alone.
         """
-        inputs = self._checked_inputs()
+        inputs = self._declared()
         if not (gradient is None or callable(gradient) or gradient in tuple(gradients.STEPS)):
             raise InputError(f'gradient must be a function, "forward", "central" or None; got {gradient!r}')
         cost = gradients.runs_per_sample(gradient if isinstance(gradient, str) else "", len(inputs))
-        return self.fit_runs(lambda points: _run(function, gradient, inputs, points), cost, gradient is not None)
+        probes: list[np.ndarray] = []
 
-    def fit_runs(self, run: Callable[[np.ndarray], Samples], cost: int, with_gradients: bool) -> Self:
-        """As `fit_function`, where `run` gives the samples that finished and each point costs `cost` runs."""
-        inputs = self.inputs_ = self._checked_inputs()
+        def probe(points: np.ndarray) -> np.ndarray:
+            probes.extend(points)
+            return _run(function, None, inputs, points, 0).values[:, None]
+
+        step = noise.choose_step(probe, inputs, gradient).size if isinstance(gradient, str) else 0
+        run = partial(_run, function, gradient, inputs, step=step)
+        return self.fit_runs(run, cost, gradient is not None, len(probes))
+
+    def fit_runs(self, run: Callable[[np.ndarray], Samples], cost: int, with_gradients: bool, spent: int = 0) -> Self:
+        """As `fit_function`: `run` gives the samples that finished, a point costs `cost` runs, and `spent` are gone."""
+        inputs = self.inputs_ = self._declared()
         self.n_features_in_ = len(inputs)
         first = self._FIRST if with_gradients else self._FIRST + 2 * len(inputs)
-        if not self.tolerance > 0 or not checks.is_count(self.max_runs, (first + 4) * cost):
+        fewest = spent + (first + 4) * cost
+        if not self.tolerance > 0 or not checks.is_count(self.max_runs, fewest):
             raise InputError(
-                f"tolerance must be positive, and max_runs at least {(first + 4) * cost} for the first two rounds; "
+                f"tolerance must be positive, and max_runs at least {fewest} for the first two rounds; "
                 f"got {self.tolerance!r} and {self.max_runs!r}"
             )
-        most = self.max_runs // cost
+        most = (self.max_runs - spent) // cost
         pool = inputs.standard(inputs.sample("sobol", self._POOL, [self.random_state, 1]))
         samples = run(inputs.sample("sobol", first, self.random_state))
         used = drawn = first
@@ -89,7 +105,7 @@ class _Adaptive(Chaos):
                 now = self._values(pool)
                 change = np.inf if before is None else checks.rms(now - before)
                 error = max(self.validation_error_, fresh_error, change) / (np.ptp(samples.values) or 1.0)
-                history.append((used * cost, error))
+                history.append((spent + used * cost, error))
                 passes = passes + 1 if error <= self.tolerance else 0
             if passes == self._CONFIRMATIONS or used == most:
                 break
@@ -104,7 +120,7 @@ class _Adaptive(Chaos):
                 new = _joined(new, run(np.clip(chosen, *inputs.bounds)))
             samples, before, used, drawn = _joined(samples, new), now, used + batch, drawn + even
         self.samples_, self.history_ = samples, np.array(history)
-        self.n_runs_, self.error_ = history[-1]
+        (self.n_runs_, self.error_), self.n_samples_ = history[-1], len(samples.values)
         if not passes:
             raise ToleranceError(
                 f"the estimated nrmsd is {self.error_:.2g} after {self.n_runs_} runs, above the tolerance "
@@ -137,7 +153,7 @@ class AdaptiveChaos(_Adaptive, ProjectedChaos):
 
     def __init__(
         self,
-        inputs: Sequence[Any],
+        inputs: Distributions = None,
         tolerance: float = 1e-3,
         max_runs: int = 5000,
         n_components: int | float | str = "validation",
@@ -159,7 +175,7 @@ class AdaptiveMultiElementChaos(_Adaptive, MultiElementChaos):
 
     def __init__(
         self,
-        inputs: Sequence[Any],
+        inputs: Distributions = None,
         tolerance: float = 1e-2,
         max_runs: int = 5000,
         n_components: int | float | str = "validation",
@@ -172,8 +188,7 @@ class AdaptiveMultiElementChaos(_Adaptive, MultiElementChaos):
 
     def _least_known(self, pool: np.ndarray, known: np.ndarray, count: int) -> np.ndarray:
         if self.n_regions_ > 1:
-            scores = np.sort(self.classifier_.scores(pool), axis=0)
-            pool = pool[np.argsort(scores[-1] - scores[-2])[: 4 * count]]
+            pool = pool[np.argsort(self.classifier_.margins(pool))[: 4 * count]]
         return pool[_farthest(pool, known, count)]
 
 
@@ -186,7 +201,9 @@ def _farthest(candidates: np.ndarray, known: np.ndarray, count: int) -> list[int
     return chosen
 
 
-def _run(function: Function, gradient: Function | str | None, inputs: Inputs, points: np.ndarray) -> Samples:
+def _run(
+    function: Function, gradient: Function | str | None, inputs: Inputs, points: np.ndarray, step: float
+) -> Samples:
     def evaluate(at: np.ndarray) -> np.ndarray:
         values = np.asarray(function(at), dtype=float).reshape(-1, 1)
         if len(values) != len(at):
@@ -199,7 +216,7 @@ def _run(function: Function, gradient: Function | str | None, inputs: Inputs, po
     if not isinstance(gradient, str):
         slopes = None if gradient is None else checks.matrix("the gradient", gradient(points), len(inputs))
         return Samples(points, values[:, 0], slopes)
-    steps = gradients.STEPS[gradient] * inputs.stretch(points)
+    steps = step * inputs.stretch(points)
     quotients = [
         gradients.finite_differences(evaluate, point, value, step, inputs.bounds, gradient)
         for point, value, step in zip(points, values, steps, strict=True)

@@ -6,22 +6,25 @@ then projects on the active directions.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import TransformerMixin
 
 from asvfi.errors import InputError
-from asvfi.surrogates import checks, subspace
+from asvfi.surrogates import subspace, validation
 from asvfi.surrogates.checks import Samples
+from asvfi.surrogates.estimator import Surrogate, columns_checked
 from asvfi.surrogates.posterior import Posterior, condition
 from asvfi.surrogates.projection import Ridge, fit_link, fit_ridge
-from asvfi.surrogates.stored import Surrogate, read_part
+from asvfi.surrogates.stored import read_part
 
 if TYPE_CHECKING:
     import xarray as xr
+
+MOST_WIDENING = 2.5
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ def _process(samples: Samples, directions: np.ndarray, optimism: float) -> Poste
     return condition(samples.project(directions), optimism)
 
 
-class GaussianProcess(Surrogate):
+class GaussianProcess(TransformerMixin, Surrogate):
     """A Gaussian process on all inputs, with one length scale for each. It chooses its own hyperparameters.
 
     `log_inputs` lists the columns of X whose logarithm the process sees, for inputs that span decades.
@@ -52,22 +55,31 @@ class GaussianProcess(Surrogate):
     def _ridge(self, scaled: Samples) -> Ridge[Posterior]:
         return fit_link(scaled, np.eye(scaled.points.shape[1]), 1.0, _process)
 
-    def fit(self, X: ArrayLike, y: ArrayLike, gradients: ArrayLike | None = None) -> Self:
-        """Train on `X` (samples, inputs), `y` (samples,) and, if given, `gradients` (samples, inputs)."""
-        points, values, slopes = checks.samples(X, y, gradients)
+    def _fit(self, samples: Samples) -> None:
+        points, values, slopes = samples
         points, stretch = self._logarithms(points)
         low, high = points.min(axis=0), points.max(axis=0)
         centre, radius = (low + high) / 2, np.where(high > low, (high - low) / 2, 1.0)
         scaled = Samples((points - centre) / radius, values, None if slopes is None else slopes * stretch * radius)
         directions, posterior = self._ridge(scaled)
+        if slopes is None:  # with few values an input, the scales of the inputs are themselves uncertain
+            widening = min(1 + (2 * points.shape[1] / len(points)) ** 2, MOST_WIDENING)
+            posterior = replace(posterior, signal=posterior.signal * widening**2)
         self._adopt(InputMap(centre, directions / radius), posterior)
-        return self
+
+    def _continuous(self, points: np.ndarray) -> np.ndarray:
+        # Among columns that vary freely, one with a few levels is a switch. If all have few, they are a grid.
+        return np.isfinite(validation.levels(points)).all() & (np.ptp(points, axis=0) > 0)
+
+    def _coordinates(self, points: np.ndarray) -> np.ndarray:
+        return (self._logarithms(points)[0] - self.input_map_.centre) @ self.input_map_.matrix.T
+
+    def _predict(self, points: np.ndarray) -> np.ndarray:
+        return self.posterior_.predict(self._coordinates(points), with_deviation=False)[0]
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """The coordinates (samples, dimension) in which the process lives."""
-        check_is_fitted(self, "posterior_")
-        points = self._logarithms(checks.matrix("X", X, self.n_features_in_))[0]
-        return (points - self.input_map_.centre) @ self.input_map_.matrix.T
+        return self._coordinates(columns_checked(self, X, reset=False))
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """The mean (samples,) at `X` (samples, inputs), and its standard deviation if asked for.
@@ -76,7 +88,8 @@ class GaussianProcess(Surrogate):
         """
         coordinates = self.transform(X)
         mean, deviation = self.posterior_.predict(coordinates, return_std)
-        return (mean, deviation) if return_std else mean
+        between_levels = np.sqrt(max(self.validation_error_**2 - self.posterior_.error**2, 0))
+        return (mean, np.hypot(deviation, between_levels)) if return_std else mean
 
     def _logarithms(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
         """`points` with the logarithms of `log_inputs`, and the derivatives of the old columns in the new."""

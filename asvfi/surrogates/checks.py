@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 
 from asvfi.errors import InputError
 
@@ -15,6 +16,10 @@ TWIN = 2.0**-24
 
 class TooFewSamplesError(InputError):
     """More samples would cure this."""
+
+
+class NotNumbersError(InputError, TypeError):
+    """scikit-learn expects a TypeError of an array of other objects."""
 
 
 class Samples(NamedTuple):
@@ -33,12 +38,18 @@ class Samples(NamedTuple):
         return Samples(self.points @ directions.T, self.values, gradients)
 
 
+def _array(name: str, given: ArrayLike, kind: type | None = None) -> np.ndarray:
+    try:
+        return np.asarray(given, dtype=kind)
+    except (TypeError, ValueError) as error:
+        raise NotNumbersError(f"{name} must hold numbers: {error}") from None
+
+
 def finite(name: str, given: ArrayLike) -> np.ndarray:
     """`given` as an array of finite floats."""
-    try:
-        array = np.asarray(given, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold numbers: {error}") from None
+    if issparse(given) or np.iscomplexobj(array := _array(name, given)):
+        raise InputError(f"{name} must be dense and real. Complex data not supported, nor a sparse matrix.")
+    array = _array(name, array, float)
     if not np.isfinite(array).all():
         row = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0, 0]
         raise InputError(f"{name} holds NaN or infinity, first in row {row}")
@@ -49,28 +60,41 @@ def matrix(name: str, given: ArrayLike, columns: int | None = None) -> np.ndarra
     """`given` as finite floats of shape (samples, inputs), with `columns` inputs if that is set."""
     array = finite(name, given)
     if array.ndim != 2 or 0 in array.shape or columns not in (None, array.shape[1]):
-        hint = " For one input, use reshape(-1, 1); for one sample, reshape(1, -1)." if array.ndim == 1 else ""
+        hint = " Reshape your data: to (-1, 1) for one input, to (1, -1) for one sample." if array.ndim == 1 else ""
+        if array.ndim == 2 and not array.shape[1]:
+            hint = f" It has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required."
         raise InputError(f"{name} must have shape (samples, {columns or 'inputs'}), but has {array.shape}.{hint}")
     return array
 
 
-def samples(X: ArrayLike, y: ArrayLike, gradients: ArrayLike | None, inputs: int | None = None) -> Samples:
-    """Checked training data. Repeats of a point are averaged: a twin would make validation look perfect."""
-    points, values = matrix("X", X, inputs), finite("y", y)
-    if values.shape not in ((len(points),), (len(points), 1)):
+def target(y: ArrayLike | None) -> np.ndarray:
+    if y is None:
+        raise InputError("a fit requires y to be passed, but the target y is None")
+    return finite("y", y)
+
+
+def samples(X: ArrayLike, y: ArrayLike, gradients: ArrayLike | None, several: bool = False) -> Samples:
+    """Checked training data, of one output or `several`.
+
+    Repeats of a point are averaged: a twin would make validation look perfect.
+    """
+    points, values = matrix("X", X), target(y)
+    if values.shape[:1] != (len(points),) or not (several or values.shape[1:] in ((), (1,))):
         raise InputError(
             f"y must have shape ({len(points)},), one value for each row of X, but has {values.shape}. "
-            "Fit one surrogate for each output."
+            "Fit one surrogate for each output, or an AutoSurrogate to all."
         )
-    slopes = None if gradients is None else matrix("gradients", gradients)
-    if slopes is not None and slopes.shape != points.shape:
-        raise InputError(f"gradients must have the shape of X, {points.shape}, but have {slopes.shape}")
-    checked = Samples(points, values.ravel(), slopes)
+    values = values if several else values.ravel()
+    slopes, shape = None if gradients is None else finite("gradients", gradients), (*values.shape, points.shape[1])
+    if slopes is not None and slopes.shape != shape:
+        each = " for each output" if several else ""
+        raise InputError(f"gradients must have the shape of X{each}, {shape}, but have {slopes.shape}")
+    checked = Samples(points, values, slopes)
     first = np.sort(points[:, 0])
     if (np.diff(first) <= TWIN * np.abs(first[1:])).any():
         checked = _merged(checked)
     if len(checked.points) < FEWEST_SAMPLES:
-        raise InputError(f"a fit needs at least {FEWEST_SAMPLES} distinct samples, but got {len(checked.points)}")
+        raise InputError(f"a fit needs at least {FEWEST_SAMPLES} distinct samples, got n_samples={len(checked.points)}")
     return checked
 
 

@@ -30,6 +30,8 @@ MOST_ENTRIES = 2 * 10**8
 SEARCHED_TERMS = 1500
 """The search for an order stops at this many candidate terms."""
 SPARSE_TERMS = 300
+LOST = 0.05
+"""Beyond the samples, a polynomial is held from where its standard error is this share of the values' range."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,11 @@ class Expansion:
     @property
     def is_limited(self) -> bool:
         return bool(np.isfinite(self.limits).any())
+
+    @property
+    def degrees(self) -> np.ndarray | None:
+        """The degree (inputs,) in each input, or None if limits keep it from being a polynomial."""
+        return None if self.is_limited else (self.exponents @ (self.directions != 0)).max(axis=0)
 
     def link(self, projected: np.ndarray) -> np.ndarray:
         """The values (n,) at `projected` (n, dimension)."""
@@ -128,18 +135,20 @@ def fit_expansion(
     max_order: int,
     solver: str,
     population: np.ndarray,
+    tails: np.ndarray | None = None,
 ) -> Expansion:
     """The expansion of the given `order` along `directions`, or else of the best order up to `max_order`.
 
-    `population` (n, inputs) is a sample of where it will be used. The error is infinite if the samples
-    cannot determine the expansion.
+    `population` (n, inputs) is a sample of where it will be used, and `tails` are rare points beyond it. The error
+    is infinite if the samples cannot determine the expansion.
     """
     projected = samples.project(directions)
     dimension = len(directions)
     recurrence = polynomials.recurrence(projected.points, max_order if order is None else order)
     if spread(samples.values) == 0:
         return Expansion(directions, recurrence, np.zeros((1, dimension), int), samples.values[:1], 0.0)
-    regression = _Regression(projected, directions, recurrence, population @ directions.T)
+    tails = population[:0] if tails is None else tails
+    regression = _Regression(projected, directions, recurrence, population @ directions.T, tails @ directions.T)
     if order is not None:
         best = regression.solve([order], solver)
     else:
@@ -157,29 +166,35 @@ def fit_expansion(
     return replace(best, error=optimism * best.error)
 
 
-def _limits(points: np.ndarray, lost: np.ndarray) -> np.ndarray:
-    """Limits (2, dimension) beyond the samples' `points` that stop short of the `lost` points (n, dimension).
+def _limits(points: np.ndarray, probes: np.ndarray, is_lost: np.ndarray) -> np.ndarray:
+    """Limits (2, dimension) beyond the samples' `points`: the last of `probes` (n, dimension) before one that is lost.
 
-    A lost point limits the direction in which it lies farthest out. With none, the fit stays a polynomial.
+    A lost probe limits the direction in which it lies farthest out. With none, the fit stays a polynomial.
     """
     low, high = points.min(axis=0), points.max(axis=0)
-    excess = np.maximum(lost - high, low - lost) / (high - low + 1e-300)
-    blamed = (excess > 0) & (excess == excess.max(axis=1, keepdims=True))
-    return np.array(
-        [
-            np.max(lost, axis=0, where=blamed & (lost < low), initial=-np.inf),
-            np.min(lost, axis=0, where=blamed & (lost > high), initial=np.inf),
-        ]
-    )
+    excess = np.maximum(probes - high, low - probes) / (high - low + 1e-300)
+    blamed = is_lost[:, None] & (excess > 0) & (excess == excess.max(axis=1, keepdims=True))
+
+    def upper(along: np.ndarray, edge: np.ndarray) -> np.ndarray:
+        first = np.min(along, axis=0, where=blamed & (along > edge), initial=np.inf)
+        last = np.max(along, axis=0, where=~is_lost[:, None] & (along < first), initial=-np.inf)
+        return np.where(np.isinf(first), np.inf, np.maximum(last, edge))
+
+    return np.array([-upper(-probes, -low), upper(probes, high)])
 
 
 class _Regression:
     """The linear system of projected samples, as (samples, 1 + dimension) rows if there are gradients."""
 
     def __init__(
-        self, projected: Samples, directions: np.ndarray, recurrence: np.ndarray, population: np.ndarray
+        self,
+        projected: Samples,
+        directions: np.ndarray,
+        recurrence: np.ndarray,
+        population: np.ndarray,
+        tails: np.ndarray,
     ) -> None:
-        self.population = population
+        self.population, self.tails = population, tails
         self.points, values, gradients = projected
         self.directions, self.recurrence, self.level = directions, recurrence, values.mean()
         self.data = (values - self.level)[:, None]
@@ -232,16 +247,20 @@ class _Regression:
         moments, blocks = data @ q, np.ascontiguousarray(q).reshape(count, width, -1)
         residuals, unexplained = data.copy(), np.tile((1 + 1e-12) * np.eye(width), (count, 1, 1))
         usable = len(independent) if independent.all() else int(np.argmin(independent))
-        where = self.population[: max(512, 2**18 // usable)]
-        reach = polynomials.basis(where, self.recurrence, exponents[:usable])
+        common = self.population[: max(512, 2**18 // usable)]
+        where = np.vstack([common, self.tails])
+        with np.errstate(over="ignore", invalid="ignore"):  # far out in a heavy tail, where the fit is lost anyway
+            reach = polynomials.basis(where, self.recurrence, exponents[:usable])
         reach = blas.dtrsm(1.0, r[:usable, :usable], reach.T, side=1, overwrite_b=True)
-        leverage = np.cumsum(np.einsum("nt,nt->t", reach, reach)) / len(where)
+        leverage = np.cumsum(np.einsum("nt,nt->t", reach[: len(common)], reach[: len(common)])) / len(common)
         best, least, best_noise, done = 1, np.inf, 0.0, 0
-        for size in (size for size in sizes if size <= usable):
+        for size in (size for size in sizes if size <= min(usable, len(data) - 1)):
             residuals -= q[:, done:size] @ moments[done:size]
             unexplained -= blocks[:, :, done:size] @ blocks[:, :, done:size].transpose(0, 2, 1)
             errors = np.linalg.solve(unexplained, residuals.reshape(count, width, 1))[:, 0, 0]
             noise = residuals @ residuals / (len(data) - size)
+            if len(self.tails):  # between the sparse samples of a tail, the residuals are no guide to the error
+                noise = max(noise, np.mean(errors**2))
             error = np.sqrt(max(np.mean(errors**2) / (1 - size / len(data)), noise * (1 + leverage[size - 1])))
             if chosen_from is not None:  # picking the luckiest terms shrinks even pure noise by about this factor
                 choices = gammaln(chosen_from + 1) - gammaln(size + 1) - gammaln(chosen_from - size + 1)
@@ -252,7 +271,7 @@ class _Regression:
         coefficients = solve_triangular(r[:best, :best], moments[:best], check_finite=False)
         coefficients[0] += self.level
         variance = best_noise * np.einsum("nt,nt->n", reach[:, :best], reach[:, :best])
-        limits = _limits(self.points, where[variance > (0.05 * np.ptp(self.data[:, 0])) ** 2])
+        limits = _limits(self.points, where, ~(variance <= (LOST * np.ptp(self.data[:, 0])) ** 2))
         return Expansion(self.directions, self.recurrence, exponents[:best].copy(), coefficients, float(least), limits)
 
 

@@ -3,15 +3,18 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg import lstsq
 from scipy.spatial import KDTree
 
-from asvfi.errors import InputError
+from asvfi.surrogates.checks import TooFewSamplesError
 
 STEPS = {"forward": 1e-7, "central": 1e-5}
-"""Default steps, as shares of an input's scale: near the best for a function that is exact to rounding."""
+"""The least steps, as shares of an input's scale: near the best for a function that is exact to rounding."""
 
 LOCAL_FITS = 300
 """More local fits than this hardly change the subspace."""
+LOCAL_WORK = 10**8
+"""Fits times inputs cubed."""
 
 
 def runs_per_sample(scheme: str, inputs: int) -> int:
@@ -46,14 +49,17 @@ def finite_differences(
 def global_linear(points: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The slope (1, inputs) of the least-squares plane through `points` (samples, inputs) and `values` (samples,)."""
     _require_samples(points)
-    return np.linalg.lstsq(points - points.mean(axis=0), values - values.mean())[0][None]
+    return lstsq(points - points.mean(axis=0), values - values.mean(), lapack_driver="gelsy")[0][None]
 
 
 def local_linear(points: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Slopes (fits, inputs) of least-squares planes through the nearest neighbours of up to `LOCAL_FITS` samples."""
     _require_samples(points)
     count, inputs = points.shape
-    centres = points[np.random.default_rng(0).permutation(count)[:LOCAL_FITS]]
+    if count <= 3 * (inputs + 1):  # every neighbourhood holds all samples
+        return global_linear(points, values)
+    fits = min(LOCAL_FITS, max(10, LOCAL_WORK // inputs**3))
+    centres = points[np.random.default_rng(0).permutation(count)[:fits]]
     neighbours = KDTree(points).query(centres, k=min(count, 3 * (inputs + 1)))[1]
     return np.concatenate([global_linear(points[rows], values[rows]) for rows in neighbours])
 
@@ -61,7 +67,7 @@ def local_linear(points: np.ndarray, values: np.ndarray) -> np.ndarray:
 def _require_samples(points: np.ndarray) -> None:
     count, inputs = points.shape
     if count < inputs + 2:
-        raise InputError(
+        raise TooFewSamplesError(
             f"estimating gradients from values needs at least {inputs + 2} distinct samples for {inputs} inputs, "
             f"but got {count}. Add samples or supply gradients."
         )

@@ -1,12 +1,11 @@
 """Polynomial chaos for discontinuous functions: cluster, classify, and fit one projection in each region."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
 
 from asvfi.errors import InputError
 from asvfi.surrogates import checks, regions
@@ -14,14 +13,18 @@ from asvfi.surrogates.chaos import Chaos
 from asvfi.surrogates.checks import Samples, TooFewSamplesError
 from asvfi.surrogates.expansion import Expansion, fit_expansion
 from asvfi.surrogates.projection import fit_ridge
+from asvfi.surrogates.random_inputs import Distributions
 from asvfi.surrogates.regions import Classifier
-from asvfi.surrogates.sensitivity import Integrand
+from asvfi.surrogates.sensitivity import Integrand, ridge_changes
 from asvfi.surrogates.stored import read_part
 
 if TYPE_CHECKING:
     import xarray as xr
 
 MOST_REGIONS = 8
+BORDER_POINTS = 200
+MISPLACED = 0.3
+"""The share of the unsampled strip along a border that is expected on its wrong side."""
 
 
 class _Split(NamedTuple):
@@ -39,12 +42,12 @@ class MultiElementChaos(Chaos):
 
     `n_regions` is their number, or None to validate it. After `fit`: `n_regions_`, `expansions_` (each with its
     `directions` and `coefficients`) and `validation_error_`, which counts training samples on the wrong side of
-    a border but not the unsampled strip along it. Mean derivatives are those within the regions, without the jumps.
+    a border, and the unsampled strip along it. Mean derivatives are those within the regions, without the jumps.
     """
 
     def __init__(
         self,
-        inputs: Sequence[Any],
+        inputs: Distributions = None,
         order: int | None = None,
         n_components: int | float | str = "validation",
         solver: str = "auto",
@@ -60,8 +63,8 @@ class MultiElementChaos(Chaos):
 
     def predict_region(self, X: ArrayLike) -> np.ndarray:
         """The region (samples,) of each row of `X` (samples, inputs)."""
-        check_is_fitted(self)
-        return self.classifier_.regions(self.inputs_.standard(checks.matrix("X", X, self.n_features_in_)))
+        points = self._named(X)
+        return self.classifier_.regions(self.inputs_.standard(points))
 
     def _fit_standard(self, samples: Samples, population: np.ndarray) -> None:
         if self.n_regions is not None and not (checks.is_count(self.n_regions, 1) and self.n_regions <= MOST_REGIONS):
@@ -82,8 +85,23 @@ class MultiElementChaos(Chaos):
                 break
         if best is None:
             raise refusal or AssertionError
-        self.validation_error_, self.classifier_, self.expansions_ = best
+        within, self.classifier_, self.expansions_ = best
         self.n_regions_ = len(self.expansions_)
+        self.validation_error_ = float(np.hypot(within, self._border_error(samples.points, population)))
+
+    def _border_error(self, points: np.ndarray, population: np.ndarray) -> float:
+        """The error from the strip between the samples nearest to a border, anywhere in which the true one may run."""
+        if self.n_regions_ == 1:
+            return 0.0
+        margins = self.classifier_.margins(population)
+        nearest = np.argsort(margins)[:BORDER_POINTS]
+        rivals = np.argsort(self.classifier_.scores(population[nearest]), axis=0)[-2:]
+        values = np.array([expansion.values(population[nearest]) for expansion in self.expansions_])
+        jumps = np.diff(np.take_along_axis(values, rivals, axis=0), axis=0)
+        # Near a border, the share of the population within a margin is proportional to that margin.
+        density = len(nearest) / len(population) / (margins[nearest[-1]] + 1e-300)
+        strip = np.sort(self.classifier_.margins(points))[: self.classifier_.freedom + 1].mean()
+        return checks.rms(jumps) * float(np.sqrt(min(MISPLACED * density * strip, 0.5)))
 
     def _fit_regions(
         self, samples: Samples, population: np.ndarray, count: int
@@ -103,19 +121,15 @@ class MultiElementChaos(Chaos):
         piecewise = partial(_piecewise, self.classifier_, self.expansions_)
         terms = len(self.classifier_.exponents) + max(expansion.cost for expansion in self.expansions_)
         axes = np.eye(self.classifier_.directions.shape[1])
-        return Integrand(
-            axes, partial(piecewise, Expansion.values), partial(piecewise, Expansion.gradients), terms, None
-        )
+        values = partial(piecewise, Expansion.values)
+        return Integrand(values, partial(ridge_changes, axes, values), partial(piecewise, Expansion.gradients), terms)
 
     def _parts(self) -> dict[str, Any]:
         return {"border": self.classifier_} | {f"region{k}": part for k, part in enumerate(self.expansions_)}
 
-    def to_dataset(self) -> "xr.Dataset":
-        return super().to_dataset().assign(validation_error=self.validation_error_)
-
     def _restore(self, dataset: "xr.Dataset") -> None:
         self.classifier_ = read_part(Classifier, dataset, "border")
-        self.n_regions_, self.validation_error_ = self.classifier_.owners.max() + 1, float(dataset["validation_error"])
+        self.n_regions_ = self.classifier_.owners.max() + 1
         self.expansions_ = [read_part(Expansion, dataset, f"region{k}") for k in range(self.n_regions_)]
 
 

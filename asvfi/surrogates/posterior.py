@@ -7,8 +7,9 @@ Either way
 
     mean(z) = level + k(z, U) weights,    variance(z) = signal (1 + noise - |A k|^2 + |B k|^2).
 
-Leaving out a sample removes its value and its slopes together. The band is the GP's own standard deviation
-times the one factor that makes it cover those leave-one-out errors.
+Leaving out a sample removes its value and its slopes together, but not its inducing functions. Where those are too
+few to span the rest, a sample that has some is predicted too well, so only the others set the errors' size. The band
+is the GP's own standard deviation times the one factor that makes it cover those leave-one-out errors.
 """
 
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ PILOT = 300
 """The most observations from which hyperparameters are chosen."""
 EXACT = 500
 BASIS = 1200
+OUTSIDERS = 5
+"""If the inducing observations cannot span all others, one sample in this many has none."""
 MOST_ENTRIES = 10**8
 CHUNK = 2**17
 """Entries of a covariance block that is worked on at once."""
@@ -77,6 +80,14 @@ class Posterior:
                 # The best fits are limited by rounding in the sum of their large weights.
                 variance[rows] += (np.finfo(float).eps * (np.abs(cross) @ np.abs(self.weights))) ** 2
         return mean, np.sqrt(variance)
+
+    def slopes(self, points: np.ndarray) -> np.ndarray:
+        """The gradient (n, dimension) of the mean at `points` (n, dimension)."""
+        basis, dimension = Observations(self.points, self.axes), points.shape[1]
+        wanted = Observations(np.repeat(points, dimension, axis=0), np.tile(np.arange(dimension), len(points)))
+        chunks = _chunks(len(wanted.axes), max(256, CHUNK // len(self.axes)))
+        parts = [covariance(wanted.take(rows), basis, self.lengths) @ self.weights for rows in chunks]
+        return np.concatenate(parts).reshape(points.shape)
 
 
 class _Solution(NamedTuple):
@@ -191,8 +202,11 @@ def _solve(observations: Observations, data: np.ndarray, parameters: Hyperparame
     if count <= min(64 * dimension**2, EXACT):
         return _exact(observations, data, parameters, width)
     size = min(64 * dimension**2, BASIS)
+    owners = np.arange(count) // width
     while True:
-        candidates = observations.take(_subset(observations.points[::width], width, size))
+        allowed = np.flatnonzero(owners % OUTSIDERS if size == BASIS < count else owners + 1)
+        rows = allowed[_subset(observations.points[allowed[::width]], width, size)]
+        candidates = observations.take(rows)
         deviation = np.sqrt(candidates.prior_variance(parameters.lengths))
         correlation = covariance(candidates, candidates, parameters.lengths)
         correlation /= deviation
@@ -206,7 +220,13 @@ def _solve(observations: Observations, data: np.ndarray, parameters: Hyperparame
         return _exact(observations, data, parameters, width)
     chosen = order[:rank] - 1
     root = np.tril(factor[:rank, :rank]) * deviation[chosen, None]
-    return _sparse(observations, data, parameters, width, candidates.take(chosen), root)
+    solution = _sparse(observations, data, parameters, width, candidates.take(chosen), root)
+    if rank < size / 2 or count <= BASIS:
+        return solution
+    inside, errors, variances = np.isin(owners[::width], owners[rows]), solution.errors, solution.variances
+    errors[inside] *= max(1.0, rms(errors[~inside]) / (rms(errors[inside]) + 1e-300))
+    variances[inside] *= max(1.0, variances[~inside].mean() / variances[inside].mean())
+    return solution
 
 
 def _exact(observations: Observations, data: np.ndarray, parameters: Hyperparameters, width: int) -> _Solution:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 
 from asvfi.errors import InputError
 from asvfi.surrogates import polynomials, subspace
@@ -21,11 +22,16 @@ LADDER = (1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20)
 CLEARLY = 0.9
 """A larger dimension must bring the error below this share of a smaller one's."""
 
+MISLED = 0.03
+"""Above this error, as a share of the values' spread, a fit to the values alone is tried too."""
+
 FEW_INPUTS = 8
 """Up to this many inputs, no reduction is always tried; up to four times as many, if the best fit is poor."""
 
 TURNED = 4
 """The most directions that are fitted to values alone."""
+
+DAMPING = 1e-11
 
 
 class Link(Protocol):
@@ -50,7 +56,7 @@ def fit_link(
     It does where gradients mislead: at a jump, which they do not see, or when an adjoint solver is inexact.
     """
     link = fit(samples, directions, optimism)
-    if samples.gradients is not None and 0.03 * spread(samples.values) < link.error < np.inf:
+    if samples.gradients is not None and MISLED * spread(samples.values) < link.error < np.inf:
         plain = fit(samples._replace(gradients=None), directions, optimism)
         link = plain if plain.error < 0.75 * link.error else link
     return Ridge(directions, link)
@@ -72,7 +78,7 @@ def fit_ridge(samples: Samples, rule: int | float | str, fit: Callable[[Samples,
     def candidate(dimension: int, rotated: bool = True) -> Ridge[L]:
         directions, optimism = components[:dimension] if rotated else np.eye(inputs), 1.0
         if samples.gradients is None and dimension < inputs:
-            directions = _turned(samples, directions)
+            directions = turned(samples, directions)
             optimism = count / max(count - dimension * (inputs - dimension), 1)
         return fit_link(samples, directions, optimism, fit)
 
@@ -85,7 +91,12 @@ def fit_ridge(samples: Samples, rule: int | float | str, fit: Callable[[Samples,
         return _validate_on_values(candidate, samples)
     # By Poincare's inequality, dropping directions costs at most about the slope along them times their spread.
     dropped = eigenvalues * np.var(samples.points @ components.T, axis=0)
-    return _validate_on_gradients(candidate, eigenvalues, np.sqrt(np.cumsum(dropped[::-1])[::-1]), samples)
+    best = _validate_on_gradients(candidate, eigenvalues, np.sqrt(np.cumsum(dropped[::-1])[::-1]), samples)
+    if subspace.rank(eigenvalues) < inputs <= count / 3 and best.link.error > MISLED * spread(samples.values):
+        # The function may jump along a direction in which no gradient points.
+        plain = fit_ridge(samples._replace(gradients=None), rule, fit)
+        best = plain if plain.link.error < CLEARLY * best.link.error else best
+    return best
 
 
 def _validate_on_gradients(
@@ -146,9 +157,11 @@ def _slopes(samples: Samples) -> np.ndarray:
     return np.vstack([local, np.sqrt(len(local)) * global_linear(points, values)])
 
 
-def _turned(samples: Samples, directions: np.ndarray) -> np.ndarray:
+def turned(samples: Samples, directions: np.ndarray) -> np.ndarray:
     """`directions` (dimension, inputs), turned so that a polynomial in them best fits the values."""
-    points, values, _ = samples.take(np.random.default_rng(0).permutation(len(samples.values))[:2000])
+    points, values, _ = samples.take(
+        np.random.default_rng(0).permutation(len(samples.values))[: max(2000, 3 * directions.size)]
+    )
     dimension, inputs = directions.shape
     room = min((len(values) - dimension * inputs) / 3, 200)
     orders = [order for order in range(2, 13) if polynomials.term_count(dimension, order) <= room]
@@ -174,7 +187,10 @@ def _gauss_newton(points: np.ndarray, values: np.ndarray, directions: np.ndarray
     for _ in range(12):
         across = points - points @ directions.T @ directions
         jacobian = (slopes[:, :, None] * across[:, None, :]).reshape(len(values), -1)
-        step = np.linalg.lstsq(jacobian - q @ (q.T @ jacobian), residual, rcond=1e-9)[0].reshape(directions.shape)
+        jacobian -= q @ (q.T @ jacobian)
+        normal = jacobian.T @ jacobian  # singular along the directions themselves, hence the damping
+        normal.flat[:: len(normal) + 1] += DAMPING * normal.diagonal().sum() + 1e-300
+        step = cho_solve(cho_factor(normal, overwrite_a=True), residual @ jacobian).reshape(directions.shape)
         before = residual @ residual
         for length in (1.0, 0.3, 0.1):
             trial = np.linalg.qr((directions + length * step).T)[0].T

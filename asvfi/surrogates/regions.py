@@ -55,6 +55,16 @@ class Classifier:
         scores = np.hstack([self.weights @ polynomials.basis(z, self.recurrence, self.exponents) for z in parts])
         return np.array([scores[self.owners == region].max(axis=0) for region in range(self.owners.max() + 1)])
 
+    def margins(self, standard: np.ndarray) -> np.ndarray:
+        """The lead (n,) of the highest score, which is zero on a border."""
+        second, first = np.sort(self.scores(standard), axis=0)[-2:]
+        return first - second
+
+    @property
+    def freedom(self) -> int:
+        """The number of coefficients that place the borders."""
+        return (len(self.weights) - 1) * (len(self.exponents) - 1)
+
     def regions(self, standard: np.ndarray) -> np.ndarray:
         return self.scores(standard).argmax(axis=0)
 

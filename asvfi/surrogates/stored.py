@@ -5,15 +5,12 @@ A fitted surrogate is its constructor's arguments and a few frozen dataclasses o
 """
 
 import json
-from dataclasses import fields
+from collections.abc import Sequence
+from dataclasses import fields, is_dataclass
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
-
-import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from asvfi.errors import InputError
 
@@ -22,7 +19,8 @@ if TYPE_CHECKING:
 
 P = TypeVar("P")
 
-_MODULES = {
+MODULES = {
+    "AutoSurrogate": "auto",
     "ASGP": "asgp",
     "GaussianProcess": "asgp",
     "ProjectedChaos": "chaos",
@@ -32,77 +30,66 @@ _MODULES = {
 }
 
 
-class Surrogate(RegressorMixin, BaseEstimator):
-    """A regressor that can be stored."""
-
-    def _parts(self) -> dict[str, Any]:
-        raise NotImplementedError
-
-    def _restore(self, dataset: "xr.Dataset") -> None:
-        raise NotImplementedError
-
-    def _arguments(self) -> dict[str, Any]:
-        """The constructor's arguments, in a form that JSON can hold."""
-        return self.get_params(deep=False)
-
-    @classmethod
-    def _from_arguments(cls, arguments: dict[str, Any]) -> Self:
-        return cls(**arguments)
-
-    def to_dataset(self) -> "xr.Dataset":
-        """The fitted surrogate as a dataset that `from_dataset` reads."""
-        import xarray as xr
-
-        check_is_fitted(self)
-        variables = {
-            f"{name}_{field.name}": ([f"{name}_{d}" for d in part.DIMS.get(field.name, ())], getattr(part, field.name))
-            for name, part in self._parts().items()
-            for field in fields(part)
-        }
-        kind = next(base.__name__ for base in type(self).__mro__ if base.__name__ in _MODULES)
-        arguments = json.dumps(self._arguments(), default=lambda array: array.tolist())
-        return xr.Dataset(variables, attrs={"surrogate": kind, "arguments": arguments})
-
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the fitted surrogate to a NetCDF file, which `asvfi.load_surrogate` reads."""
-        from asvfi import storage
-
-        storage.write(self.to_dataset(), Path(path))
+def part_variables(name: str, part: Any) -> dict[str, Any]:
+    """The fields of a part as variables. A field that is a part itself gives its class's name, and its own fields."""
+    variables: dict[str, Any] = {}
+    for field in fields(part):
+        key, value = f"{name}_{field.name}", getattr(part, field.name)
+        if is_dataclass(value):
+            variables |= {key: ((), type(value).__name__)} | part_variables(key, value)
+        else:
+            variables[key] = ([f"{name}_{dim}" for dim in part.DIMS.get(field.name, ())], value)
+    return variables
 
 
-def read_part(kind: type[P], dataset: "xr.Dataset", name: str) -> P:
-    """The dataclass that was stored under `name`."""
-    arrays = {field.name: dataset[f"{name}_{field.name}"].to_numpy() for field in fields(kind)}  # type: ignore[arg-type]
-    return kind(**{key: array if np.ndim(array) else array.item() for key, array in arrays.items()})
+def read_part(kind: type[P], dataset: "xr.Dataset", name: str, inner: Sequence[type] = ()) -> P:
+    """The dataclass that was stored under `name`. `inner` are the classes that its parts may have."""
+    classes, values = {part.__name__: part for part in inner}, {}
+    for field in fields(kind):  # type: ignore[arg-type]
+        array = dataset[key := f"{name}_{field.name}"].to_numpy()
+        value = array if array.ndim else array.item()
+        values[field.name] = read_part(classes[value], dataset, key, inner) if isinstance(value, str) else value
+    return kind(**values)
 
 
 def from_dataset(dataset: "xr.Dataset") -> Any:
     """The surrogate that `to_dataset` stored."""
     kind = dataset.attrs.get("surrogate")
-    if kind not in _MODULES:
+    if kind not in MODULES:
         raise InputError("this dataset holds no fitted surrogate")
-    estimator = getattr(import_module(f"asvfi.surrogates.{_MODULES[kind]}"), kind)
+    estimator = getattr(import_module(f"asvfi.surrogates.{MODULES[kind]}"), kind)
     surrogate = estimator._from_arguments(json.loads(dataset.attrs["arguments"]))
     surrogate._restore(dataset)
+    surrogate._restore_validation(dataset)
     return surrogate
 
 
-def bundle(surrogates: dict[tuple[str, str], Surrogate]) -> "xr.Dataset":
-    """Several surrogates, keyed by output and kind, in one dataset."""
+def bundle(surrogates: dict[tuple[str, str], Any], together: Sequence[str] = ()) -> "xr.Dataset":
+    """Several surrogates, keyed by output and kind, in one dataset; or one that has the outputs `together`."""
     import xarray as xr
 
-    variables, members = {}, []
+    variables = {}
+    members: list[dict[str, Any]] = []
     for index, ((output, kind), surrogate) in enumerate(surrogates.items()):
         dataset, prefix = surrogate.to_dataset(), f"{kind}{index}_"
         for name, variable in dataset.variables.items():
             variables[f"{prefix}{name}"] = ([f"{prefix}{dim}" for dim in variable.dims], variable.to_numpy())
         members.append({"output": output, "kind": kind, "prefix": prefix, "attrs": dataset.attrs})
+    if together:
+        members[0]["outputs"] = list(together)
     return xr.Dataset(variables, attrs={"members": json.dumps(members)})
 
 
 def unbundle(dataset: "xr.Dataset", output: str | None, kind: str | None) -> Any:
     """One surrogate of a `bundle`. `output` may be None if there is one, and `kind` None for the first."""
     members = json.loads(dataset.attrs["members"])
+    if (
+        output is not None
+        and output != members[0]["output"]
+        and output in (together := members[0].get("outputs", ()))
+        and kind in (None, "auto")
+    ):
+        return unbundle(dataset, members[0]["output"], kind).for_output(together.index(output))
     found = [member for member in members if output in (None, member["output"]) and kind in (None, member["kind"])]
     if len({member["output"] for member in found}) != 1:
         choices = "; ".join(f"output={member['output']!r}, kind={member['kind']!r}" for member in members)
@@ -113,7 +100,7 @@ def unbundle(dataset: "xr.Dataset", output: str | None, kind: str | None) -> Any
 
 
 def load_surrogate(path: str | PathLike[str], output: str | None = None, kind: str | None = None) -> Any:
-    """The surrogate that `save` wrote to `path`, or one of a study's: of that `output`, "asgp", "gp" or "chaos"."""
+    """The surrogate that `save` wrote to `path`, or one of a study's: that of `output` and `kind`, such as "auto"."""
     from asvfi import storage
 
     dataset = storage.read(Path(path))

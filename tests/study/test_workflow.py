@@ -17,12 +17,14 @@ FUNCTION = """
 import os, pathlib, time
 import numpy as np
 
+HERE = pathlib.Path(__file__).parent
+
 def f(x):
-    calls = pathlib.Path("calls")
-    while pathlib.Path("hold").exists() and calls.exists() and len(calls.read_text().splitlines()) >= 6:
-        pathlib.Path("held").touch()
+    calls = HERE / "calls"
+    while (HERE / "hold").exists() and calls.exists() and len(calls.read_text().splitlines()) >= 6:
+        (HERE / "held").touch()
         time.sleep(0.05)
-    if pathlib.Path("hold").exists():
+    if (HERE / "hold").exists():
         time.sleep(0.3)
     with calls.open("a") as file:
         print(os.getpid(), *x, file=file)
@@ -32,6 +34,7 @@ STUDY = {
     "function": "mine.py:f",
     "inputs": {"a": {"low": 0, "high": 1}, "b": {"low": 0, "high": 1}},
     "outputs": ["sum", "product"],
+    "gradients": "forward",
     "samples": 20,
     "test_samples": 20,
     "grid": 3,
@@ -56,11 +59,11 @@ def test_a_kill_loses_no_run_and_later_changes_redo_only_what_they_touch(project
 
     assert "varies along 1 of 2 directions" in project.run(study=STUDY, cluster={"ranks": 2})
     assert len({process for process, _ in calls(project)}) == 3
-    assert len(calls(project)) == len({point for _, point in calls(project)}) == 20 * 3 + 20 + 9
+    assert len(calls(project)) == len({point for _, point in calls(project)}) == 9 + 20 * 3 + 20 + 9
     result = xr.load_dataset(project.results / "study.nc")
     np.testing.assert_allclose(result["mean"], [(np.e - 1) ** 2 / np.e, 1 / 4], rtol=1e-6)
     np.testing.assert_allclose(result["sobol_first"].sel(output="product"), 3 / 7, rtol=1e-5)
-    for kind in ("asgp", "gp", "chaos"):
+    for kind in ("asgp", "gp", "chaos", "auto"):
         surrogate = asvfi.load_surrogate(project.results / "study/surrogates.nc", output="product", kind=kind)
         assert surrogate.predict([[0.3, 0.5]]) == pytest.approx(0.15, abs=1e-4)
     documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/studies.md").read_text()))
@@ -82,7 +85,7 @@ def test_adaptive_sampling_across_ranks(project):
     result = xr.load_dataset(project.results / "study.nc").sel(output="y", surrogate="chaos")
     assert result["chaos_regions"] == 2
     assert result["nrmsd"] < 0.05
-    assert result["adaptive_runs"][-1] == result.attrs["training_runs"] == 3 * result.sizes["sample"]
+    assert result["adaptive_runs"][-1] == result.attrs["training_runs"] == 9 + 3 * result.sizes["sample"]
 
 
 def test_a_bad_table_is_refused_before_any_job(project):

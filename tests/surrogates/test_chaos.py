@@ -146,7 +146,7 @@ def test_adaptive_chaos_grows_its_projection(gradient):
 def test_running_out_of_runs_raises_and_keeps_the_fit():
     with pytest.raises(asvfi.ToleranceError, match="after 90 runs") as raised:
         asvfi.AdaptiveChaos([UNIT] * 2, max_runs=90).fit_function(lambda X: functions.discontinuous(X)[0])
-    assert len(raised.value.surrogate.samples_.values) == 30
+    assert len(raised.value.surrogate.samples_.values) == (90 - 9) / 3
 
 
 @pytest.mark.parametrize("with_gradients", [True, False])
@@ -188,7 +188,7 @@ def test_designs_follow_the_distributions(kind):
     [
         ({"inputs": [stats.uniform(0, 0.5)] * 2}, "outside its distribution's support"),
         ({"inputs": [UNIT] * 3}, r"shape \(samples, 3\)"),
-        ({"inputs": [UNIT, stats.cauchy()]}, "input 1 must be a frozen"),
+        ({"inputs": [UNIT, stats.norm]}, "input 1 must be a frozen"),
         ({"inputs": [UNIT, stats.norm(0, -1)]}, "bad parameters"),
         ({"inputs": UNIT}, "must be a list"),
         ({"order": 10_000}, "order must be"),

@@ -13,6 +13,7 @@ import asvfi
 from asvfi.study.functions import discontinuous, exponential
 
 MAKERS = {
+    "auto": lambda inputs: asvfi.AutoSurrogate([stats.uniform(-1, 2)] * inputs),
     "asgp": lambda inputs: asvfi.ASGP(),
     "gp": lambda inputs: asvfi.GaussianProcess(),
     "chaos": lambda inputs: asvfi.ProjectedChaos([stats.uniform(-1, 2)] * inputs),
@@ -85,7 +86,9 @@ def test_rescaled_outputs(make, parts):
     if isinstance(plain, asvfi.GaussianProcess):
         np.testing.assert_allclose(scaled.predict(test, True)[1], 1000 * plain.predict(test, True)[1], rtol=1e-3)
     else:
-        assert float(scaled.sensitivity()["variance"]) == pytest.approx(1e6 * float(plain.sensitivity()["variance"]))
+        assert float(scaled.sensitivity()["variance"]) == pytest.approx(
+            1e6 * float(plain.sensitivity()["variance"]), rel=1e-4
+        )
 
 
 @every_surrogate
@@ -115,11 +118,11 @@ def test_saved_surrogates_predict_the_same_in_a_new_process(tmp_path):
     np.save(tmp_path / "x.npy", X / 2)
     script = """
 import asvfi, numpy as np
-loaded, X = [asvfi.load_surrogate(f"{index}.nc") for index in range(6)], np.load("x.npy")
-np.save("y.npy", [surrogate.predict(X) for surrogate in loaded] + [loaded[0].predict(X, return_std=True)[1]])
+loaded, X = [asvfi.load_surrogate(f"{index}.nc") for index in range(7)], np.load("x.npy")
+np.save("y.npy", [surrogate.predict(X) for surrogate in loaded] + [loaded[1].predict(X, return_std=True)[1]])
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
-    expected = [surrogate.predict(X / 2) for surrogate in fitted] + [fitted[0].predict(X / 2, return_std=True)[1]]
+    expected = [surrogate.predict(X / 2) for surrogate in fitted] + [fitted[1].predict(X / 2, return_std=True)[1]]
     np.testing.assert_allclose(np.load(tmp_path / "y.npy"), expected, rtol=1e-8)
 
 

@@ -70,7 +70,7 @@ def test_bootstrap_intervals_cover_the_truth():
     [
         ("gap", np.zeros((5, 2)), "constant function"),
         ("gap", [[1, np.nan]], "NaN"),
-        ("gap", [1.0, 2.0], "reshape"),
+        ("gap", [1.0, 2.0], "Reshape"),
         (3, np.ones((5, 2)), "from 1 to 2"),
         (3, np.eye(2, 5), "at most 2 directions"),
     ],

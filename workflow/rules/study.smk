@@ -46,7 +46,8 @@ rule subspace:
         "<run>/logs/study/subspace.log",
     params:
         key=driver.key("subspace"),
-    localrule: True
+    resources:
+        **driver.resources("subspace"),
     run:
         driver.execute("asvfi.jobs.study:subspace", wildcards, input, output, params, threads, log)
 
