@@ -43,12 +43,16 @@ class SolverSettings(Settings):
 
 
 class AccuracySettings(Settings):
-    """How the errors are measured, and how large they may be."""
+    """How small the errors are to be, and how they are measured."""
 
-    limit: float = Field(1e-3, gt=0, description="Largest mean Euler error of a case that counts as solved.")
+    target: float = Field(1e-5, gt=0, description="Refine until the policy error is this small, or stops falling.")
+    time_limit: float | None = Field(
+        None, gt=0, description="Seconds that refinement may take. Default: an effort set by the model's size."
+    )
+    limit: float = Field(1e-3, gt=0, description="Largest policy error and mean Euler error of a solved case.")
     states: int = Field(128, ge=8, le=100_000, description="Fresh states drawn over the box.")
-    paths: int = Field(16, ge=2, le=10_000, description="Simulated paths, started from fresh states.")
-    periods: int = Field(48, ge=4, le=10_000, description="Length of those paths.")
+    paths: int = Field(16, ge=2, le=10_000, description="Fewest simulated paths, started from fresh states.")
+    periods: int = Field(48, ge=4, le=10_000, description="Least length of those paths.")
     draws: int = Field(2, ge=1, le=1000, description="Antithetic pairs of shocks behind each Euler error.")
 
 

@@ -17,7 +17,7 @@ import xarray as xr
 from asvfi.errors import DamagedFileError, ForeignFileError, InputError
 from asvfi.files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _PACKAGES = ("asvfi", "numpy", "scipy", "scikit-learn", "sympy", "xarray", "netCDF4", "mpi4py", "snakemake")
 
 

@@ -1,72 +1,105 @@
-"""Bounds on the controls: which ones can be reached, which ones hold a control, and clipping to them."""
+"""Bounds on the unknowns, and the box that they leave for one Newton step."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from asvfi.bellman.lagrangian import Lagrangian, times, total, with_rows
-from asvfi.models.equations import Array, Equations, States
+from asvfi.bellman.lagrangian import Lagrangian
+from asvfi.models.equations import Array, Equations, States, stack
 from asvfi.models.expressions import Field
+
+TO_BOUNDARY = 0.2
+"""A step keeps this share of a control's distance from a singular bound."""
+NEAREST = 1e-12
+"""How close, relative to its scale, a control may come to a singular bound."""
 
 
 @dataclass(frozen=True)
 class Bound:
-    """One side (0 lower, 1 upper) of one control. At a bound that is not `reachable` the model is not finite."""
+    """One side (0 lower, 1 upper) of one unknown. At a `singular` bound the model or a derivative is not finite."""
 
     side: int
-    control: int
-    reachable: bool
+    unknown: int
+    singular: bool
+
+    @property
+    def outwards(self) -> int:
+        return 2 * self.side - 1
 
 
-def find_bounds(model: Equations, probe: States) -> list[Bound]:
-    """The finite bounds of a model, judged at a few typical states."""
-    found = []
+def find_bounds(model: Equations, probe: States, inside: Array) -> list[Bound]:
+    """The finite bounds of a model, judged at a few states from controls `inside` them."""
+
+    def finite(controls: Array) -> Array:
+        values = model.named(probe, controls, np.ones((len(probe), len(model.inequality))))
+        reward, gradient, hessian, _ = model.period(values)
+        fields = [reward, *gradient, *(entry for row in hessian for entry in row)]
+        for jet in model.transition_jets(values):
+            fields += [jet.value, *jet.slopes, *(entry for row in jet.curvatures for entry in row)]
+        return np.isfinite(stack(fields, len(probe), model.sectors))
+
+    found, sound = [], finite(inside)
     for side, limits in enumerate(model.bounds(model.named(probe))):
-        for control, limit in enumerate(limits):
+        for unknown, limit in enumerate(limits):
             if np.isfinite(limit).any():
-                controls = model.guess(probe)
-                controls[:, control] = np.where(np.isfinite(limit), limit, controls[:, control])
-                prices = np.ones((len(probe), len(model.inequality)))
-                reward, gradient, _, _ = model.period(model.named(probe, controls, prices))
-                found.append(Bound(side, control, bool(np.isfinite(reward + gradient[control]).all())))
+                controls = inside.copy()
+                controls[:, unknown] = np.where(np.isfinite(limit), limit, controls[:, unknown])
+                found.append(Bound(side, unknown, bool((sound & ~finite(controls)).any())))
     return found
 
 
+def interior(model: Equations, states: States, controls: Array, scale: Array) -> Array:
+    """The controls, with those on or beyond a bound moved a little way inside it."""
+    lower, upper = (stack(side, len(states), model.sectors) for side in model.bounds(model.named(states)))
+    room = np.minimum(TO_BOUNDARY * (upper - lower), scale[:, None])
+    return np.where(controls <= lower, lower + room, np.where(controls >= upper, upper - room, controls))
+
+
 class Limits:
-    """The bounds at a batch of states."""
+    """The bounds at a batch of states. `scale` (unknowns,) is the size of a small change in each unknown."""
 
-    def __init__(self, model: Equations, bounds: list[Bound], states: States) -> None:
+    def __init__(self, model: Equations, bounds: list[Bound], scale: Array, states: States) -> None:
         values = model.bounds(model.named(states))
-        self.model, self.limits = model, {bound: values[bound.side][bound.control] for bound in bounds}
+        self.model, self.scale, self.states = model, scale, states
+        self.limits = {bound: values[bound.side][bound.unknown] for bound in bounds}
 
-    def clip(self, controls: Array, before: Array, keep: float = 0.25) -> Array:
-        """Clip controls in place. They `keep` a share of their distance `before` from a bound they cannot reach."""
+    def clip(self, controls: Array, fallback: Array) -> Array:
+        """Clip controls in place. One that is not inside a singular bound takes its `fallback`."""
         for bound, limit in self.limits.items():
-            nearest = limit if bound.reachable else keep * before[:, bound.control] + (1 - keep) * limit
-            control = controls[:, bound.control]
-            (np.minimum if bound.side else np.maximum)(control, nearest, out=control)
+            control = controls[:, bound.unknown]
+            beyond = bound.outwards * (control - limit) >= 0
+            np.copyto(control, fallback[:, bound.unknown] if bound.singular else limit, where=beyond)
         return controls
 
-    def touching(self, controls: Array) -> dict[Bound, Array]:
-        """Where (points, sectors) the controls sit on each reachable bound."""
-        return {bound: controls[:, bound.control] == limit for bound, limit in self.limits.items() if bound.reachable}
+    def sizes(self, controls: Array) -> Array:
+        """What a step in each unknown is measured against: next to a singular bound, the distance from it."""
+        sizes = np.abs(controls) + self.scale[:, None]
+        for bound, limit in self.limits.items():
+            if bound.singular:
+                size = sizes[:, bound.unknown]
+                np.minimum(size, np.abs(controls[:, bound.unknown] - limit), out=size)
+        return sizes
 
-    def holding(self, at: Lagrangian, controls: Array) -> dict[Bound, Array]:
-        """1 where a control sits on a bound and its gradient points outwards, for each bound that does so anywhere."""
-        held = {
-            bound: pressed * 1.0
-            for bound, on in self.touching(controls).items()
-            if (pressed := on & ((2 * bound.side - 1) * at.gradient[bound.control] > 0)).any()
-        }
-        priced = len(self.model.inequality)
-        if held and priced:  # a coupling constraint needs some control that can move
-            free = freedom(held, controls.shape[1])
-            leverage = total([times(np.abs(at.border[u][:, :priced]), with_rows(mask)) for u, mask in enumerate(free)])
-            able = (leverage.any(axis=2) | self.model.inequality).all(axis=1, keepdims=True)
-            held = {bound: mask * able for bound, mask in held.items()}
-        return held
+    def room(self, controls: Array, at: Lagrangian) -> dict[Bound, Field]:
+        """The step that takes each unknown as far as it may go towards each of its bounds."""
+        model, found = self.model, {}
+        kinks = len(model.unknowns) > len(model.controls)
+        switches = model.switches(model.named(self.states, controls)) if kinks else []
+        for bound, limit in self.limits.items():
+            if (kink := bound.unknown - len(model.controls)) >= 0:  # on a convex kink no optimum sits
+                limit = np.where(switches[kink] * at.gradient[bound.unknown] > 0, switches[kink] > 0, limit)
+            found[bound] = limit - controls[:, bound.unknown]
+            if bound.singular:
+                distance = bound.outwards * found[bound]
+                way = np.minimum((1 - TO_BOUNDARY) * distance, distance - NEAREST * self.scale[bound.unknown])
+                found[bound] = bound.outwards * way
+        return found
 
-
-def freedom(held: dict[Bound, Array], controls: int) -> list[Field]:
-    """For each control, 1 where it is free and 0 where it is held."""
-    return [1 - total([mask for bound, mask in held.items() if bound.control == u]) for u in range(controls)]
+    def touching(self, controls: Array) -> Array:
+        """Where (points, sectors) a control sits on a bound or on a kink."""
+        count = len(self.model.controls)
+        found: Field = ((controls[:, count:] > 0) & (controls[:, count:] < 1)).any(axis=1)
+        for bound, limit in self.limits.items():
+            if bound.unknown < count:
+                found |= np.abs(controls[:, bound.unknown] - limit) <= 2 * NEAREST * self.scale[bound.unknown]
+        return found

@@ -5,17 +5,13 @@ point here draws its own interval of each state's range, and its own shape of th
 tight and skewed to heaped at both ends.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from asvfi.models.equations import Array, Equations, States
-from asvfi.value.chebyshev import Axis
-
-LONG_WARP = 4.0
-"""A positive range counts as long if its top is more than this, plus one, times its bottom."""
-PADDING = 0.1
-"""The share of each range that training adds on both sides, because next states leave the declared box."""
+from asvfi.value.axis import Axis
 
 
 @dataclass(frozen=True)
@@ -33,6 +29,15 @@ class Box:
         )
         return Box(own, shared)
 
+    @property
+    def axes(self) -> list[Axis]:
+        return self.own + self.shared
+
+    def mapped(self, change: Callable[[int, Axis], Axis]) -> "Box":
+        """The box with each axis changed, given its place among all the states."""
+        axes = [change(place, axis) for place, axis in enumerate(self.axes)]
+        return Box(axes[: len(self.own)], axes[len(self.own) :])
+
     def outside(self, states: States) -> Array:
         """For each point, the share of its sectors with a state outside the box."""
         away = np.zeros((len(states), states.own.shape[2]), bool)
@@ -49,51 +54,6 @@ class Box:
     def clip(self, states: States) -> States:
         own, shared = (np.reshape([(a.low, a.high) for a in axes], (-1, 2)).T for axes in (self.own, self.shared))
         return States(np.clip(states.own, *own[:, :, None]), np.clip(states.shared, *shared))
-
-
-def _walls(model: Equations, box: Box, place: int) -> list[bool]:
-    """Whether a bound on a control is what keeps a state above, and below, the ends of its range: a borrowing limit."""
-    states, axis = corner_states(model, box, np.random.default_rng(0)), (box.own + box.shared)[place]
-    shocks, reached = dict.fromkeys(model.shocks + model.common_shocks, np.ones((1, 1))), []
-    with np.errstate(all="ignore"):
-        for limits in model.bounds(model.named(states)):
-            for control, limit in enumerate(limits):
-                controls = model.guess(states)
-                controls[:, control] = limit
-                if np.isfinite(limit).all():
-                    reached.append(model.advance(states, controls, shocks).columns()[place])
-    room = 1e-9 * (axis.high - axis.low)
-    return [any(np.all(np.abs(values - end) < room) for values in reached) for end in (axis.low, axis.high)]
-
-
-def training_box(model: Equations, reached: States | None = None) -> Box:
-    """The declared box, padded, and widened within reason to hold the states `reached`."""
-    declared, axes = Box.declared(model), []
-    for place, (name, axis) in enumerate(zip(model.states + model.shared, declared.own + declared.shared, strict=True)):
-        if model.declaration.transition[name] == name:
-            axes.append(axis)
-            continue
-        low, high = axis.at(-1 - 2 * PADDING), axis.at(1 + 2 * PADDING)
-        if reached is not None:
-            # A long range grows downwards only: above it, the pilot's value function is too wild to start from.
-            values, (down, up) = (
-                reached.columns()[place],
-                (1.5, 1 + 2 * PADDING) if axis.warp > LONG_WARP else (3.0, 3.0),
-            )
-            low = np.clip(np.nanmin(values), axis.at(-down), low)
-            high = np.clip(np.nanmax(values), high, axis.at(up))
-        at_low, at_high = _walls(model, declared, place)
-        low, high = axis.low if at_low else float(low), axis.high if at_high else float(high)
-        # V bends most next to a wall, so the axis is stretched there.
-        axes.append(Axis(low, high, 20.0) if at_low and not axis.warp else Axis.over(low, high, bool(axis.warp)))
-    return Box(axes[: len(model.states)], axes[len(model.states) :])
-
-
-def flows_out(model: Equations, box: Box, states: States, controls: Array) -> bool:
-    """Whether the policy itself, with no shock, leads out of a long range, so that V there feeds on its own edge."""
-    ahead = model.advance(states, controls).own.swapaxes(0, 1)
-    long = [(axis, values) for axis, values in zip(box.own, ahead, strict=True) if axis.warp > LONG_WARP]
-    return any(values.min() < axis.at(-1.002) or values.max() > axis.at(1.002) for axis, values in long)
 
 
 def corner_states(model: Equations, box: Box, rng: np.random.Generator) -> States:

@@ -6,7 +6,7 @@ quadrature within each sector. What is left of their spread is of order 1/sector
     E G(y') = G(E y') + tr(Hessian(G) Cov(y')) / 2 + O(sigma^4 / sectors^2).
 
 G is linear across the features, so two sigma points a feature give the trace and its derivative by E y'. Its
-derivative by the covariance tilts each sector's marginal value across the nodes.
+derivative by the covariance shifts each sector's marginal value across the nodes.
 """
 
 from dataclasses import dataclass
@@ -41,11 +41,16 @@ def expect(fitted: ValueFunction, own: list[Array], shared: Array, rule: Quadrat
     lifting, dimension, count = basis.lifting, basis.leading, len(own)
     cloud = Lifted(lifting, own, rule.inner.weights, len(rule.outer))
     points, outer, inner, sectors = cloud.shape
+    if not basis.link.axes:  # V is a sum over the sectors
+        values, marginal, curvature = cloud.one_series(fitted.additive)
+        return Continuation(
+            rule.mean(values).sum(axis=1), marginal, curvature, [np.zeros((points, 0, sectors))] * count
+        )
     lifted = cloud.coordinates().reshape(points * outer, -1)
     link = fitted.link(lifted, shared)
     value, series = link.value, link.gradient
 
-    tilt: list[Array] = []
+    risk: list[Array] = []
     border = [np.zeros((points, 0, sectors))] * count
     if dimension:
         both = np.concatenate(
@@ -56,13 +61,13 @@ def expect(fitted: ValueFunction, own: list[Array], shared: Array, rule: Quadrat
         weights = [np.broadcast_to(at.slope * rule.inner.weights[:, None], cloud.shape) for at in cloud.where]
         mean = [np.einsum("ncrqd,ncqd->ncrd", slope, weight) for slope, weight in zip(slopes, weights, strict=True)]
         border = [np.einsum("ncrd,c->nrd", part, rule.outer.weights) if outer > 1 else part[:, 0] for part in mean]
-        if inner > 1:
-            covariance, tilt = _own_shocks(cloud, own, rule, slopes, mean)
-            more_value, more_series = _sigma_points(fitted, lifted, shared, covariance, value, series)
+        if inner > 1 and rule.spread:
+            covariance, risk = _own_shocks(cloud, own, rule, slopes, mean)
+            more_value, more_series = _sigma_points(fitted, lifted, shared, covariance[:, : count + 1], value, series)
             value, series = value + more_value, series + more_series
 
     marginal, curvature = cloud.jets(series.reshape(points, outer, -1))
-    for axis, part in enumerate(tilt):
+    for axis, part in enumerate(risk):
         marginal[axis] += part
     return Continuation(sectors * value.reshape(points, outer) @ rule.outer.weights, marginal, curvature, border)
 
@@ -70,12 +75,12 @@ def expect(fitted: ValueFunction, own: list[Array], shared: Array, rule: Quadrat
 def _own_shocks(
     cloud: Lifted, own: list[Array], rule: Quadrature, slopes: list[Array], mean: list[Array]
 ) -> tuple[Array, list[Array]]:
-    """Cov(z', y') as (points * outer, features, members), and the tilt of each state's marginal value."""
+    """Cov(z', y') as (points * outer, features, members), and its derivative's part in each state's marginal value."""
     points, outer, _, sectors = cloud.shape
     dimension = mean[0].shape[2] // 2
     shocked = [axis for axis, state in enumerate(own) if state.shape[2] > 1]
     covariance = np.zeros((dimension, points, outer, len(cloud.lifting)))
-    tilt = [np.zeros(cloud.shape) for _ in own]
+    risk = [np.zeros(cloud.shape) for _ in own]
     for nodes in rule.inner.nodes.T:
         exposure = {axis: ((nodes * rule.inner.weights / sectors) @ own[axis])[:, :, None] for axis in shocked}
         if not exposure:
@@ -87,8 +92,8 @@ def _own_shocks(
             covariance += cloud.average_slope(cloud.average(fields), axis)
         partner = np.roll(response, dimension, axis=2)
         for axis, slope in enumerate(slopes):
-            tilt[axis] += np.einsum("ncrqd,ncrd->ncqd", slope, partner) * (cloud.where[axis].slope * nodes[:, None])
-    return sectors * covariance.reshape(dimension, points * outer, -1).swapaxes(0, 1), tilt
+            risk[axis] += np.einsum("ncrqd,ncrd->ncqd", slope, partner) * (cloud.where[axis].slope * nodes[:, None])
+    return sectors * covariance.reshape(dimension, points * outer, -1).swapaxes(0, 1), risk
 
 
 def _sigma_points(

@@ -27,7 +27,8 @@ def total(fields: list[Field]) -> Field:
 
 @dataclass(frozen=True)
 class Lagrangian:
-    """Fields broadcast to (points, sectors), and lists run over the variables: the controls, then the states.
+    """Fields broadcast to (points, sectors), and lists run over the variables: the unknowns, of which the first
+    `primal` are controls, then the states.
 
     `hessian[variable][control]` is within a sector. Sectors interact through `border[variable]` (points, rows,
     sectors), whose rows are the coupling constraints' slopes, then the continuation's h and e.
@@ -43,6 +44,25 @@ class Lagrangian:
     border: list[Array]
     next_states: list[Field]
     moves: list[list[Field]]
+    prices: Array
+    inequality: Array
+    primal: int
+
+    @property
+    def violation(self) -> Array:
+        """By how much each coupling constraint is broken, (points, constraints)."""
+        return np.abs(np.where(self.inequality, np.minimum(self.constraints, 0), self.constraints))
+
+    def feasible(self, size: Array, tolerance: float) -> Array:
+        """Where (points,) steps of `tolerance` times the unknowns' `size` could mend the coupling constraints."""
+        priced = len(self.inequality)
+        reach = total([(np.abs(self.border[u][:, :priced]) * size[:, u, None]).sum(axis=2) for u in range(self.primal)])
+        return (self.violation <= tolerance * reach).all(axis=1)
+
+    def magnitude(self, variable: int) -> Field:
+        """About the size of the terms that cancel in a variable's first-order condition."""
+        priced = [np.abs(price[:, None] * self.border[variable][:, n]) for n, price in enumerate(self.prices.T)]
+        return total([np.abs(self.future[variable]), *priced])
 
 
 def next_nodes(
@@ -60,9 +80,15 @@ def next_nodes(
 
 
 def expand(
-    model: Equations, fitted: ValueFunction, rule: Quadrature, states: States, controls: Array, prices: Array
+    model: Equations,
+    fitted: ValueFunction,
+    rule: Quadrature,
+    states: States,
+    controls: Array,
+    prices: Array,
+    push: Array | None = None,
 ) -> Lagrangian:
-    """At controls (points, controls, sectors) and prices (points, coupling constraints)."""
+    """At unknowns (points, unknowns, sectors) and prices (points, constraints). `push` adds a linear term."""
     points, sectors = len(states), model.sectors
     reward, gradient, hessian, coupling = model.period(model.named(states, controls, prices))
     own, shared, jets = next_nodes(model, rule, states, controls)
@@ -86,7 +112,7 @@ def expand(
     future, border = [], []
     for variable in range(len(gradient)):
         future.append(total([expected(jets[s].slopes[variable], ahead.marginal[s]) for s in axes]))
-        for control in range(len(model.controls)):
+        for control in range(len(model.unknowns)):
             parts = [expected(jets[s].curvatures[variable][control], ahead.marginal[s]) for s in axes]
             parts += [
                 expected(times(jets[s].slopes[variable], jets[t].slopes[control]), ahead.curvature[s][t])
@@ -102,9 +128,11 @@ def expand(
     sums = stack([reward, *(term for term, _ in coupling)], points, sectors).sum(axis=2)
     gradient = [total([now, later]) for now, later in zip(gradient, future, strict=True)]
     objective = sums[:, 0] + discount * ahead.value
-    return Lagrangian(
-        objective, sums[:, 1:], discount, gradient, future, hessian, border, [*map(rule.mean, own)], moves
-    )
+    if push is not None:
+        objective = objective + (push * controls).sum(axis=(1, 2))
+        gradient[: push.shape[1]] = map(np.add, gradient, push.swapaxes(0, 1))
+    fields = gradient, future, hessian, border, [*map(rule.mean, own)], moves
+    return Lagrangian(objective, sums[:, 1:], discount, *fields, prices, model.inequality, len(model.controls))
 
 
 def with_rows(field: Field) -> Field:

@@ -1,28 +1,41 @@
 """Newton's equations for one Bellman maximisation, solved for many states at once in O(sectors) each.
 
-With N the negated Hessian within sectors and B the border, the step of the free controls is
+With N the negated Hessian within sectors and B the border, the step of the free unknowns is
 
-    du = N^-1 (gradient + B' xi),
+    du = N^-1 (gradient + B' multipliers),
 
-where xi, the change of the prices followed by the pull of the other sectors, solves a small dense system.
+where the multipliers, which are the change of the prices followed by the features' second-order terms, solve the small
+dense Schur complement. `constrained_step` finds which unknowns are free by the primal-dual active-set method.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from asvfi.bellman.bounds import Bound
 from asvfi.bellman.lagrangian import Lagrangian, times, total, with_rows
 from asvfi.models.equations import Array, stack
-from asvfi.models.expressions import Field, is_zero
+from asvfi.models.expressions import Field
+
+GRADIENT_REGULARISATION = 1e-2
+"""No pivot is smaller than this times its gradient over its size, so a flat direction gets a long but finite step."""
+LEAST_PIVOT = 1e-8
+"""Nor is it smaller than this share of the terms that cancel in it, which keeps rounding errors out of the step."""
+MOST_ACTIVE_SETS = 8
+_TINY = 1e-150
+_ROUNDING = 1e-13
 
 
 class Blocks:
-    """L D L' factors of each sector's N over its free controls. `convex` (points,) counts the pivots of the wrong sign.
+    """L D L' factors of each sector's N over its free unknowns, of which the first `primal` are controls.
 
-    Those are flipped, so that steps climb, except at the states that are `exact` (points, 1).
+    `convex` (points,) counts the controls' pivots of the wrong sign. Those are flipped, so that steps climb, except at
+    the states that are `exact` (points, 1). The other unknowns are multipliers, in which the step descends.
     """
 
-    def __init__(self, hessian: list[list[Field]], free: list[Field], smallest: list[Field], exact: Array) -> None:
+    def __init__(
+        self, hessian: list[list[Field]], free: list[Field], least: list[Field], primal: int, exact: Array
+    ) -> None:
         size, self.convex = len(free), np.zeros(len(exact), int)
         self.lower: list[list[Field]] = [[0.0] * size for _ in range(size)]
         self.inverse: list[Field] = []
@@ -30,9 +43,11 @@ class Blocks:
         for column in range(size):
             for row in range(column, size):
                 earlier = [times(self.lower[row][k], scaled[column][k]) for k in range(column)]
-                scaled[row][column] = total([hessian[row][column], *earlier])
-            inverse = free[column] / np.maximum(np.abs(scaled[column][column]), smallest[column])
-            if np.any(upward := scaled[column][column] > smallest[column]):
+                scaled[row][column] = total([hessian[row][column] if column < primal else 0.0, *earlier])
+            inverse = free[column] / np.maximum(np.abs(scaled[column][column]), least[column])
+            if column >= primal:
+                inverse = -inverse
+            elif np.any(upward := scaled[column][column] > least[column]):
                 self.convex += (upward * free[column] > 0).sum(axis=1)
                 inverse = np.where(upward & exact, -inverse, inverse)
             self.inverse.append(inverse)
@@ -40,7 +55,7 @@ class Blocks:
                 self.lower[row][column] = times(scaled[row][column], self.inverse[column])
 
     def solve(self, right: list[Array]) -> list[Array]:
-        """N^-1 times one array (points, rows, sectors) a control. Controls that are held get 0."""
+        """N^-1 times one array (points, rows, sectors) an unknown. Those that are held get 0."""
         size = len(right)
         forward: list[Array] = []
         for row in range(size):
@@ -53,14 +68,29 @@ class Blocks:
 
 @dataclass(frozen=True)
 class Response:
-    """How expected next states follow today's: dx'_j = own_j dx_j + spread_j' sum_i source_i dx_i.
+    """How the unknowns follow the own states: du_j = own_j dx_j + spread_j' sum_i source_i dx_i.
 
-    `own` is (points, next state, state, sectors). `spread` and `source` are (points, rows, state, sectors).
+    `own` is (points, unknowns, states, sectors), `spread` (points, rows, unknowns, sectors) and `source` (points, rows,
+    states, sectors).
     """
 
     own: Array
     spread: Array
     source: Array
+
+    def __getitem__(self, which: slice) -> "Response":
+        return Response(self.own[which], self.spread[which], self.source[which])
+
+    @staticmethod
+    def join(parts: "list[Response]") -> "Response":
+        return Response(
+            *map(np.concatenate, zip(*((part.own, part.spread, part.source) for part in parts), strict=True))
+        )
+
+    def transposed(self, slopes: Array) -> Array:
+        """Slopes by the unknowns (points, unknowns, sectors) as slopes by the states, through the policy."""
+        through = np.einsum("nrud,nud->nr", self.spread, slopes)
+        return np.einsum("nusd,nud->nsd", self.own, slopes) + np.einsum("nrsd,nr->nsd", self.source, through)
 
 
 def _swap(rows: int) -> Array:
@@ -69,78 +99,121 @@ def _swap(rows: int) -> Array:
 
 
 class Newton:
-    """The step at an expansion: `controls` (points, controls, sectors) and `prices` (points, constraints)."""
+    """The step `controls` (points, unknowns, sectors) and `prices` (points, constraints) for one active set.
 
-    def __init__(
-        self, at: Lagrangian, free: list[Field], size: Array, prices: Array, inequality: Array, joint: bool
-    ) -> None:
-        """`size` is the controls' magnitude. Unless `joint`, sectors interact through the constraints alone."""
-        self.at, count = at, len(free)
+    `held` is 1 where an unknown steps by its `room` onto a bound. `concave` (points,) is the second-order condition.
+    """
+
+    def __init__(self, at: Lagrangian, held: dict[Bound, Array], room: dict[Bound, Field], size: Array) -> None:
+        self.at, self.held, count = at, held, size.shape[1]
         points, rows, sectors = at.border[0].shape
-        priced = len(inequality)
-        smallest = [
-            (1e-2 * np.abs(at.gradient[u]) + 1e-8 * np.abs(at.future[u]) + 1e-150) / size[:, u] for u in range(count)
+        priced, unknowns = len(at.inequality), range(count)
+        free = [1 - total([mask for bound, mask in held.items() if bound.unknown == u]) for u in unknowns]
+        fixed = [total([np.where(m, room[b], 0) for b, m in held.items() if b.unknown == u]) for u in unknowns]
+        gradient = [total([at.gradient[u], *map(times, at.hessian[u], fixed)]) for u in unknowns]
+        least = [
+            (GRADIENT_REGULARISATION * np.abs(gradient[u]) + LEAST_PIVOT * at.magnitude(u) + _TINY) / size[:, u]
+            + LEAST_PIVOT * np.abs(at.hessian[u][u])
+            for u in unknowns
         ]
-        self._factorise(Blocks(at.hessian, free, smallest, np.full((points, 1), joint)), count)
-        if joint and self.blocks.convex.any() and not (concave := self._concave(priced)).all():
-            self._factorise(Blocks(at.hessian, free, smallest, concave[:, None]), count)
-        self.alone = self.blocks.solve([stack([slope], points, sectors) for slope in at.gradient[:count]])
-        pushed = total([at.border[u] @ self.alone[u].swapaxes(1, 2) for u in range(count)])
+        self.concave = np.ones(points, bool)
+        self._factorise(Blocks(at.hessian, free, least, at.primal, self.concave[:, None]))
+        if self.blocks.convex.any():
+            self.concave = self._inertia_is_right(priced) | (self.blocks.convex == 0)
+            if not self.concave.all():
+                self._factorise(Blocks(at.hessian, free, least, at.primal, self.concave[:, None]))
+        alone = self.blocks.solve([stack([slope], points, sectors) for slope in gradient])
+        alone = [total([step, with_rows(move)]) for step, move in zip(alone, fixed, strict=True)]
+        pushed = total([at.border[u] @ alone[u].swapaxes(1, 2) for u in unknowns])
 
         diagonal = np.arange(priced)
         stiffness = self.schur[:, diagonal, diagonal]
-        slack = inequality & (prices * np.abs(stiffness) < at.constraints + pushed[:, :priced, 0])
+        if held and priced:  # where every control of a constraint is held, its price must move far enough to free one
+            reach = total([(np.abs(at.border[u][:, :priced]) * size[:, u, None]).sum(axis=2) for u in unknowns])
+            stiffness = np.where(
+                stiffness == 0, GRADIENT_REGULARISATION * reach / (np.abs(at.prices) + _TINY), stiffness
+            )
+        slack = at.inequality & (at.prices * np.abs(stiffness) < at.constraints + pushed[:, :priced, 0])
         self.mix = np.zeros((points, rows, rows))
         self.mix[:, diagonal, diagonal] = ~slack
-        if joint:
-            self.mix[:, priced:, priced:] = _swap(rows - priced) * (at.discount / sectors)[:, None, None]
+        self.mix[:, priced:, priced:] = _swap(rows - priced) * (at.discount / sectors)[:, None, None]
         self.matrix = np.eye(rows) - self.mix @ self.schur
-        self.matrix[:, diagonal, diagonal] = np.where(slack, 1.0, -stiffness * (1 + 1e-13) - 1e-100)
+        self.matrix[:, diagonal, diagonal] = np.where(slack, 1.0, -stiffness * (1 + _ROUNDING) - _TINY)
         self.matrix[~np.isfinite(self.matrix).all(axis=(1, 2))] = np.eye(rows)
         right = self.mix @ pushed
-        right[:, :priced, 0] += np.where(slack, -prices, at.constraints)
-        self.pull = np.linalg.solve(self.matrix, right).swapaxes(1, 2)
-        self.prices = self.pull[:, 0, :priced]
-        self.controls = np.concatenate([self.alone[u] + self.pull @ self.solved[u] for u in range(count)], axis=1)
-        self.violation = np.abs(np.where(inequality, np.minimum(at.constraints, 0), at.constraints))
+        right[:, :priced, 0] += np.where(slack, -at.prices, at.constraints)
+        self.multipliers = _solve(self.matrix, right).swapaxes(1, 2)
+        self.prices = self.multipliers[:, 0, :priced]
+        self.controls = np.concatenate([alone[u] + self.multipliers @ self.solved[u] for u in unknowns], axis=1)
 
-    def _factorise(self, blocks: Blocks, count: int) -> None:
-        self.blocks, self.solved = blocks, blocks.solve(self.at.border[:count])
-        self.schur = total([self.at.border[u] @ self.solved[u].swapaxes(1, 2) for u in range(count)])
+    def _factorise(self, blocks: Blocks) -> None:
+        border = self.at.border[: len(blocks.inverse)]
+        self.blocks, self.solved = blocks, blocks.solve(border)
+        self.schur = total([rows @ solved.swapaxes(1, 2) for rows, solved in zip(border, self.solved, strict=True)])
 
-    def _concave(self, priced: int) -> Array:
+    def _inertia_is_right(self, priced: int) -> Array:
         """Whether the other sectors make up for each sector that is convex alone, by Sylvester's law of inertia."""
         rows, sectors = self.at.border[0].shape[1:]
         small = np.nan_to_num(self.schur, posinf=0, neginf=0)
         small[:, priced:, priced:] -= _swap(rows - priced) * (sectors / self.at.discount)[:, None, None]
-        return self.blocks.convex + (np.linalg.eigvalsh(small) > 0).sum(axis=1) == (rows + priced) // 2
+        unit = 1 / np.sqrt(np.abs(small).max(axis=2, keepdims=True, initial=_TINY))
+        positive = (np.linalg.eigvalsh(small * unit * unit.swapaxes(1, 2)) > 0).sum(axis=1)
+        return self.blocks.convex + positive == (rows + priced) // 2
 
     def gradient_after(self, variable: int) -> Array:
         """The Lagrangian's derivative (points, sectors) by a variable once the step is taken, to first order."""
         at = self.at
-        within = [times(entry, self.controls[:, u]) for u, entry in enumerate(at.hessian[variable])]
-        return total([(self.pull @ at.border[variable])[:, 0], at.gradient[variable], *within])
+        entries = at.hessian[variable][: at.primal if at.primal <= variable < self.controls.shape[1] else None]
+        within = [times(entry, self.controls[:, u]) for u, entry in enumerate(entries)]
+        return total([(self.multipliers @ at.border[variable])[:, 0], at.gradient[variable], *within])
 
     def response(self, following: list[list[Field]]) -> Response:
-        """By the implicit function theorem. `following[control][state]` is how a held control follows its bound."""
+        """By the implicit function theorem. `following[unknown][state]` is how one that is held follows its bound."""
         at, count = self.at, len(following)
         points, rows, sectors = at.border[0].shape
-        states = range(len(at.moves))
-        own = np.empty((points, len(states), len(states), sectors))
-        source, spread = np.empty((2, points, rows, len(states), sectors))
-        for s in states:
+        states = len(at.moves)
+        own, source = np.empty((points, count, states, sectors)), np.empty((points, rows, states, sectors))
+        for s in range(states):
             push = [
                 total([at.hessian[count + s][u], *(times(at.hessian[u][k], following[k][s]) for k in range(count))])
                 for u in range(count)
             ]
-            solved = self.blocks.solve([stack([entry], points, sectors) for entry in push])
-            change = [total([solved[u][:, 0], following[u][s]]) for u in range(count)]
-            for t in states:
-                own[:, t, s] = total([at.moves[t][count + s], *map(times, at.moves[t], change)])
-            source[:, :, s] = total([at.border[count + s], *(at.border[u] * change[u][:, None] for u in range(count))])
-            moving = [u for u in range(count) if not is_zero(at.moves[s][u])]
-            spread[:, :, s] = total([times(with_rows(at.moves[s][u]), self.solved[u]) for u in moving])
-        source = (np.linalg.solve(self.matrix, self.mix) @ source.reshape(points, rows, len(states) * sectors)).reshape(
-            source.shape
-        )
-        return Response(own, spread, source)
+            for u, solved in enumerate(self.blocks.solve([stack([entry], points, sectors) for entry in push])):
+                own[:, u, s] = total([solved[:, 0], following[u][s]])
+            source[:, :, s] = total([at.border[count + s], *(at.border[u] * own[:, u, s, None] for u in range(count))])
+        mixed = _solve(self.matrix, self.mix) @ source.reshape(points, rows, states * sectors)
+        return Response(own, np.stack(self.solved, axis=2), mixed.reshape(source.shape))
+
+
+def _solve(matrices: Array, right: Array) -> Array:
+    """A singular matrix gives NaN at its own state, and leaves the others alone."""
+    try:
+        return np.linalg.solve(matrices, right)
+    except np.linalg.LinAlgError:
+        regular = (np.linalg.slogdet(matrices).sign != 0)[:, None, None]
+        return np.linalg.solve(np.where(regular, matrices, np.eye(right.shape[1])), np.where(regular, right, np.nan))
+
+
+def constrained_step(at: Lagrangian, room: dict[Bound, Field], size: Array, tolerance: float) -> tuple[Newton, Array]:
+    """The maximum of the quadratic model within the bounds, and at which states (points,) its active set was found."""
+    uphill = {bound: bound.outwards * (1 if bound.unknown < at.primal else -1) for bound in room}
+    active = {b: (b.outwards * way <= 0) & (uphill[b] * at.gradient[b.unknown] > 0) for b, way in room.items()}
+    for _ in range(MOST_ACTIVE_SETS):
+        newton = Newton(at, {bound: mask * 1.0 for bound, mask in active.items() if mask.any()}, room, size)
+        settled = np.ones(len(size), bool)
+        for bound, way in room.items():
+            u = bound.unknown
+            changes = bound.outwards * (newton.controls[:, u] - way) > tolerance**2 * size[:, u]
+            if bound in newton.held:
+                noise = tolerance**2 * (np.abs(at.hessian[u][u]) * size[:, u] + at.magnitude(u))
+                changes = np.where(active[bound], uphill[bound] * newton.gradient_after(u) < -noise, changes)
+            if changes.any():
+                active[bound] = active[bound] ^ changes
+                settled &= ~changes.any(axis=1)
+        if settled.all():
+            break
+        for bound in active:  # two ends that meet hold their unknown once
+            if bound.side:
+                for lower in (other for other in active if not other.side and other.unknown == bound.unknown):
+                    active[bound] = active[bound] & ~active[lower]
+    return newton, settled

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from asvfi.bellman.operator import Bellman, Choice
-from asvfi.bellman.quadrature import draw_shocks
+from asvfi.bellman.operator import Bellman, Choice, assign
 from asvfi.models.equations import Array, Equations, States
 from asvfi.value.function import ValueFunction
 
@@ -16,22 +15,33 @@ LARGEST_SHOCK = 4.0
 """Simulated shocks are cut off at this many standard deviations, so that a rare draw cannot leave a model's domain."""
 
 
-def random_shocks(model: Equations, paths: int, rng: np.random.Generator, share: slice = slice(None)) -> Shocks:
-    """Shocks for a share of the paths. They do not depend on how the paths are shared out."""
+def random_shocks(
+    model: Equations, paths: int, rng: np.random.Generator, share: slice = slice(None), factor: float = 1.0
+) -> Shocks:
+    """Shocks for a share of the paths, times `factor`. They do not depend on how the paths are shared out."""
+    widths = dict.fromkeys(model.shocks, model.sectors) | dict.fromkeys(model.common_shocks, 1)
     return lambda _: {
-        name: np.clip(draw[share], -LARGEST_SHOCK, LARGEST_SHOCK)
-        for name, draw in draw_shocks(model, paths, rng).items()
+        name: np.clip(factor * rng.standard_normal((paths, width))[share], -LARGEST_SHOCK, LARGEST_SHOCK)
+        for name, width in widths.items()
     }
 
 
 def walk(
-    bellman: Bellman, fitted: ValueFunction, states: States, periods: int, shocks: Shocks
+    bellman: Bellman, fitted: ValueFunction, states: States, periods: int, shocks: Shocks, going: Array | None = None
 ) -> Iterator[tuple[States, Choice]]:
-    """Each period's states and choices. A path stays where it is, unsolved, while its maximisation fails."""
-    choice = None
+    """Each period's states and choices. A path stays where it is, unsolved, once its maximisation has failed.
+
+    The caller may end others in the same way, by clearing their entries of `going`.
+    """
+    last, going = None, np.ones(len(states), bool) if going is None else going
     for period in range(periods):
-        choice = bellman.choose(fitted, states, choice)
-        yield states, choice
+        if going.all():
+            choice = bellman.choose(fitted, states, last)
+        else:
+            choice = Choice.blank(bellman.model, len(states))
+            assign(choice, going, bellman.choose(fitted, states[going], last and last[going]), slice(None))
+        going &= choice.solved
+        yield states, (last := choice)
         with np.errstate(all="ignore"):
             moved = bellman.model.advance(states, choice.controls, shocks(period))
-        states = States(np.where(choice.solved[:, None, None], moved.own, states.own), moved.shared)
+        states = States(np.where(going[:, None, None], moved.own, states.own), moved.shared)

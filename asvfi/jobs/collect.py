@@ -13,7 +13,7 @@ from asvfi.jobs import folder
 from asvfi.jobs.job import Job, finished, stages_behind
 from asvfi.jobs.plan import Plan, Summary
 
-STAGES = ["sample", "gradients", "subspace", "iterate", "errors", "verdict"]
+STAGES = ["sample", "gradients", "subspace", "iterate", "refine", "errors", "verdict"]
 _COLUMNS = {
     "policy_error": "policy error",
     "policy_error_max": "its max",

@@ -10,13 +10,16 @@ from asvfi.errors import InputError
 from asvfi.jobs.job import Job
 from asvfi.jobs.model_plan import solve_key
 from asvfi.settings import Case
-from asvfi.solution import assessment, simulation
+from asvfi.solution import assessment, migration, simulation
 from asvfi.solution.effects import effects as quantity_effects
 from asvfi.solution.solution import Solution
 from asvfi.solution.verdict import verdict as judge
-from asvfi.solver import checkpoints, rounds
+from asvfi.solver import checkpoints, refinement, rounds
 from asvfi.solver.checkpoints import of_training, read_candidate, read_choice, read_training, unless_stopped
 from asvfi.solver.iteration import Progress
+from asvfi.solver.records import Candidate
+
+_FINISHED = ("converged", "diverged")
 
 
 def _case(job: Job) -> Case:
@@ -34,7 +37,7 @@ def sample(job: Job, previous: list[Path]) -> xr.Dataset:
     model = rounds.declare(case)
     if solve_key(job.config, case, model) != job.restart_key:
         raise InputError("the model, the warm start or asvfi itself changed during the run. Run the command again.")
-    start = checkpoints.warm_start(model, storage.read(warm_start)) if warm_start else None
+    start = migration.warm_start(model, storage.read(warm_start)) if warm_start else None
     return unless_stopped(None, lambda: of_training(rounds.first_sample(case, model, start)))
 
 
@@ -66,7 +69,7 @@ def iterate(job: Job, gradients: Path, subspace: Path) -> xr.Dataset:
     saved = job.world.broadcast(restart.load() if job.world.rank == 0 else None)
     if saved is not None and saved.sizes["sweep"] > case.solver.max_sweeps:
         saved = None
-    if saved is not None and saved.attrs.get("outcome") == "converged":
+    if saved is not None and saved.attrs.get("outcome") in _FINISHED:
         return saved
 
     def report(now: Progress) -> None:
@@ -79,9 +82,25 @@ def iterate(job: Job, gradients: Path, subspace: Path) -> xr.Dataset:
         return checkpoints.of_candidate(rounds.iterate(case, *inputs, job.world, resumed, report))
 
     candidate = unless_stopped(basis, stage)
-    if candidate.attrs["outcome"] == "converged":
+    if candidate.attrs["outcome"] in _FINISHED:
         restart.save(lambda: candidate, force=True)
     return candidate
+
+
+def refine(job: Job, candidate: Path) -> xr.Dataset:
+    """The best candidate so far is the restart file, so a kill loses at most one round."""
+    case, planned = _case(job), job.read(candidate)
+    restart = job.restart(planned, xr.Dataset({"target": case.accuracy.target}))
+
+    def keep(best: Candidate) -> None:
+        restart.save(lambda: checkpoints.of_candidate(best), force=True)
+
+    def stage() -> xr.Dataset:
+        saved = job.world.broadcast(restart.load() if job.world.rank == 0 else None)
+        start = read_candidate(planned if saved is None else saved)
+        return checkpoints.of_candidate(refinement.refine(case, start, job.world, job.progress, keep)[0])
+
+    return unless_stopped(planned, stage)
 
 
 def errors(job: Job, candidate: Path) -> xr.Dataset:

@@ -7,12 +7,13 @@ from asvfi.files import content_digest, digest, file_digest, source_digest
 from asvfi.jobs.plan import WHOLE_RUN, Step, Steps
 from asvfi.models.equations import Equations
 from asvfi.settings import Case
+from asvfi.solution import migration
 from asvfi.solution.checks import check
-from asvfi.solver import checkpoints, rounds
+from asvfi.solver import rounds
 from asvfi.solver.sizes import Estimate
 
 # Each parallel stage's share of a case's estimated time. A pilot round costs a fraction of a later one.
-_SHARE = {"gradients": 0.3, "iterate": 1.0, "errors": 1.0, "simulate": 1.0, "effects": 1.0}
+_SHARE = {"gradients": 0.3, "iterate": 1.0, "refine": 1.0, "errors": 1.0, "simulate": 1.0, "effects": 1.0}
 _PILOT = 0.2
 _SOLVER = ("models", "value", "bellman", "solver", "surrogates/subspace.py", "jobs/model.py")
 
@@ -28,7 +29,7 @@ def steps(config: Config) -> Steps:
             estimate.require(memory, case.method)
             check(case, model := rounds.declare(case))
             if start is not None:
-                checkpoints.warm_start(model, start)
+                migration.warm_start(model, start)
         except InputError as error:
             raise InputError(f"case {folder}: {error}") from None
         found[folder] = _steps(case, solve_key(config, case, model), estimate)
@@ -49,10 +50,11 @@ def solve_key(config: Config, case: Case, model: Equations) -> str:
 
 def _steps(case: Case, solve: str, estimate: Estimate) -> dict[str, Step]:
     iterate = digest(solve, case.solver.max_sweeps)
-    errors = digest(iterate, case.accuracy.model_dump(exclude={"limit"}), source_digest("solution"))
+    refine = digest(iterate, case.accuracy.target, case.accuracy.time_limit)
+    errors = digest(refine, case.accuracy.model_dump(exclude={"limit"}), source_digest("solution"))
     verdict = digest(errors, case.accuracy.limit)
     keys = dict.fromkeys(["sample", "gradients", "subspace"], solve)
-    keys |= {"iterate": iterate, "errors": errors, "verdict": verdict}
+    keys |= {"iterate": iterate, "refine": refine, "errors": errors, "verdict": verdict}
     if case.simulation:
         keys["simulate"] = digest(verdict, case.simulation.model_dump())
     if case.quantity:
@@ -62,7 +64,7 @@ def _steps(case: Case, solve: str, estimate: Estimate) -> dict[str, Step]:
         rule: Step(
             key=key,
             restart_key=solve,
-            parallel=rule in ("gradients", "iterate", "errors"),
+            parallel=rule in ("gradients", "iterate", "refine", "errors"),
             seconds=[estimate.seconds * _SHARE.get(rule, 0.05) * share for share in by_round],
             memory_bytes=estimate.memory_bytes,
         )

@@ -20,6 +20,7 @@ from asvfi.models.expressions import NOT_A_NUMBER, Tree, absolute, larger, small
 Expression = Any  # a SymPy expression or a number
 Name = Any  # a SymPy symbol or its name
 
+_SILENT_ASSUMPTIONS = ("positive", "negative", "nonnegative", "nonpositive", "nonzero", "integer", "rational")
 _box_cox = sympy.Function("box_cox")
 
 
@@ -78,6 +79,17 @@ class Model:
     def as_json(self) -> dict[str, Any]:
         """The declaration with every expression as a tree."""
 
+        for name in [
+            *self.states,
+            *self.shared_states,
+            *self.controls,
+            *self.parameters,
+            *self.shocks,
+            *self.common_shocks,
+        ]:
+            if isinstance(name, sympy.Symbol):
+                to_tree(name)  # its assumptions may have removed it from every expression
+
         def ranges(states: Mapping[Name, State]) -> dict[str, Any]:
             return {
                 str(name): {"low": to_tree(state.low), "high": to_tree(state.high), "log": state.log}
@@ -131,6 +143,12 @@ def to_tree(expression: Expression) -> Tree:
     except sympy.SympifyError:
         raise InputError(f"{expression!r} is not a SymPy expression or a number") from None
     if expression.is_Symbol:
+        if assumed := [fact for fact in _SILENT_ASSUMPTIONS if getattr(expression, f"is_{fact}")]:
+            raise InputError(
+                f"the symbol {expression.name!r} was made with {assumed[0]}=True, under which SymPy drops conditions "
+                f"such as {expression.name} > 0 and simplifies Max, Min and Abs before asvfi sees them. Make it with "
+                "no assumption, and state the limit as a bound or a requirement"
+            )
         return expression.name
     if expression in (sympy.oo, -sympy.oo):
         return ["mul", int(sympy.sign(expression)), ["infinity"]]

@@ -1,7 +1,7 @@
 """A calibrated declaration as array functions, with the derivatives that the Bellman step needs.
 
-Throughout, `variables` are a block's controls followed by its own states, and a derivative that vanishes by the
-structure of the model is the float 0.0.
+Throughout, `unknowns` are a block's controls followed by the weights of its kinks, and `variables` are the unknowns
+followed by its own states. A derivative that vanishes by the structure of the model is the float 0.0.
 """
 
 from dataclasses import dataclass
@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from asvfi.models.breaks import shock_breaks
 from asvfi.models.calibrated import CalibratedModel
 from asvfi.models.expressions import Field, Graph, Tree, symbols_in
+from asvfi.models.kinks import Kinks
 
 Array = NDArray[Any]
 
@@ -65,19 +67,28 @@ class Equations:
         self.inequality = np.array([constraint.inequality for constraint in declaration.coupling], bool)
         self.parameters = {name: np.asarray(value, float) for name, value in declaration.parameters.items()}
         self.graph = graph = Graph(self.parameters)
-        variables = self.controls + self.states
+        kinks = Kinks(declaration)
+        reward = graph.parse(kinks.marked(declaration.reward))
+        terms = [graph.parse(kinks.marked(constraint.term)) for constraint in declaration.coupling]
+        moves = [graph.parse(kinks.marked(declaration.transition[name])) for name in self.states + self.shared]
+        self.unknowns = self.controls + list(kinks.switches)
+        self.switches = graph.program([graph.parse(tree) for tree in kinks.switches.values()])
+        variables = self.unknowns + self.states
 
         def jet(node: int) -> list[Any]:
             first = [graph.derivative(node, name) for name in variables]
-            return [node, first, [[graph.derivative(slope, name) for name in self.controls] for slope in first]]
+            return [node, first, [[graph.derivative(slope, name) for name in self.unknowns] for slope in first]]
 
-        moves = [graph.parse(declaration.transition[name]) for name in self.states + self.shared]
         self.shocks, self.common_shocks = (
-            [name for name in names if any(graph.derivative(move, name) != graph.zero for move in moves)]
+            [name for name in names if any(graph.depends(move, name) for move in moves)]
             for names in (declaration.shocks, declaration.common_shocks)
         )
-        reward = graph.parse(declaration.reward)
-        terms = [graph.parse(constraint.term) for constraint in declaration.coupling]
+        self.controlled = [
+            s
+            for s, move in enumerate(moves[: len(self.states)])
+            if any(graph.depends(move, name) for name in self.controls)
+        ]
+        self.breaks = shock_breaks(declaration)
         priced = [graph.apply("mul", graph.parse(f"price {place}"), term) for place, term in enumerate(terms)]
         lagrangian = jet(graph.apply("add", reward, *priced))
         self.period = graph.program([reward, lagrangian[1], lagrangian[2], [jet(term)[:2] for term in terms]])
@@ -86,19 +97,16 @@ class Equations:
         self.shared_transition = graph.program(moves[len(self.states) :])
         self._discount = graph.program(graph.parse(declaration.discount))
 
-        def parts(part: str, absent: float) -> list[int]:
+        def parts(part: str, absent: float, of_weight: float) -> list[int]:
             trees = [getattr(control, part) for control in declaration.controls.values()]
-            return [graph.parse(absent if tree is None else tree) for tree in trees]
+            return [graph.parse(absent if tree is None else tree) for tree in trees + [of_weight] * len(kinks.switches)]
 
-        bounds = [parts("lower", -np.inf), parts("upper", np.inf)]
+        bounds = [parts("lower", -np.inf, 0), parts("upper", np.inf, 1)]
         self.bounds = graph.program(bounds)
         self.bound_slopes = graph.program(
             [[[graph.derivative(bound, name) for name in self.states] for bound in side] for side in bounds]
         )
-        guesses = parts("guess", 0)
-        self._guess = graph.program(guesses)
-        at_guess = graph.parse(declaration.reward, dict(zip(self.controls, guesses, strict=True)))
-        self.reward_at_guess = graph.program([at_guess, [graph.derivative(at_guess, name) for name in self.states]])
+        self._guess = graph.program(parts("guess", 0, 0.5))
 
     def named(self, states: States, controls: Array | None = None, prices: Array | None = None) -> dict[str, Field]:
         """Values by symbol, each broadcasting to (points, sectors), with all shocks at zero."""
@@ -106,7 +114,7 @@ class Equations:
         values |= {name: states.own[:, place] for place, name in enumerate(self.states)}
         values |= {name: states.shared[:, place, None] for place, name in enumerate(self.shared)}
         if controls is not None:
-            values |= {name: controls[:, place] for place, name in enumerate(self.controls)}
+            values |= {name: controls[:, place] for place, name in enumerate(self.unknowns)}
         if prices is not None:
             values |= {f"price {place}": prices[:, place, None] for place in range(prices.shape[1])}
         return values
@@ -116,7 +124,7 @@ class Equations:
         return [Jet(*parts) for parts in self._transition_jets(values)]
 
     def guess(self, states: States) -> Array:
-        """The declared first guess of the controls, (points, controls, sectors)."""
+        """The declared first guess, (points, unknowns, sectors)."""
         return stack(self._guess(self.named(states)), len(states), self.sectors)
 
     def discount(self, states: States) -> Array:
@@ -136,7 +144,7 @@ class Equations:
 
     def fields(self, states: States, controls: Array) -> dict[str, Array]:
         """Each state, control and declared quantity by name: (points, sectors), or (points,) for a shared state."""
-        columns = [*states.own.swapaxes(0, 1), *states.shared.T, *controls.swapaxes(0, 1)]
+        columns = [*states.own.swapaxes(0, 1), *states.shared.T, *controls.swapaxes(0, 1)[: len(self.controls)]]
         found = dict(zip(self.states + self.shared + self.controls, columns, strict=True))
         return found | {
             name: self.quantity(tree, states, controls) for name, tree in self.declaration.quantities.items()

@@ -3,6 +3,9 @@
 A tree is JSON: a number, a symbol's name, or `[operation, operand, ...]` with an operation from `OPERATIONS`.
 Trees are interpreted, never handed to `eval`, so a stored model is data. A `Graph` shares equal subexpressions
 between trees and their derivatives, and folds whatever depends on parameters alone.
+
+A "kink" is a "where" with one more operand, a weight in [0, 1]. Its value is that of the "where", and its derivatives
+are those of weight * then + (1 - weight) * otherwise: at the kink itself, any subgradient.
 """
 
 from collections.abc import Callable, Mapping
@@ -34,6 +37,7 @@ OPERATIONS: dict[str, Callable[..., Field]] = {
     "atan": np.arctan,
     "box_cox": _box_cox,
     "where": lambda condition, then, otherwise: np.where(condition != 0, then, otherwise),
+    "kink": lambda condition, then, otherwise, weight: np.where(condition != 0, then, otherwise),
     "less": lambda a, b: np.less(a, b) * 1.0,
     "equal": lambda a, b: np.equal(a, b) * 1.0,
     "infinity": lambda: np.inf,
@@ -130,6 +134,15 @@ class Graph:
         total = reduce(lambda a, b: self._intern(operation, a, b), sorted(varying))
         return total if gathered == neutral else self._intern(operation, gathered, total)
 
+    def depends(self, number: int, name: str) -> bool:
+        """Whether an input is left in a node once its constants are folded, be it only in a condition."""
+        reached = {number}
+        for place in reversed(range(number + 1)):
+            operation, *operands = self._nodes[place]
+            if place in reached and operation not in ("constant", "input"):
+                reached.update(operands)
+        return self._numbers.get(("input", name)) in reached
+
     def derivative(self, number: int, name: str) -> int:
         if (number, name) not in self._derivatives:
             self._derivatives[number, name] = self._differentiate(number, name)
@@ -144,6 +157,10 @@ class Graph:
         inner = [self.derivative(operand, name) for operand in operands]
         if operation == "where":
             return self.apply("where", operands[0], *inner[1:])
+        if operation == "kink":
+            named = dict(zip(("a", "b", "w", "da", "db", "dw"), [*operands[1:], *inner[1:]], strict=True))
+            gap, slope_gap = ["add", "a", ["mul", -1, "b"]], ["add", "da", ["mul", -1, "db"]]
+            return self.parse(["add", "db", ["mul", "w", slope_gap], ["mul", "dw", gap]], named)
         terms = [
             self.apply("mul", self._partial(number, place), slope)
             for place, slope in enumerate(inner)

@@ -58,7 +58,7 @@ class Drawn:
             candidate = storage.read(path)
             if "sweep_change" in candidate:
                 found.append(candidate["sweep_change"].values)
-            if candidate.attrs["outcome"] != "converged":
+            if candidate.attrs["outcome"] in ("failed", "not converged"):
                 break
         return found
 

@@ -5,28 +5,36 @@ import xarray as xr
 
 from asvfi.bellman.box import draw_states
 from asvfi.bellman.operator import Choice
-from asvfi.bellman.paths import random_shocks, walk
+from asvfi.bellman.paths import random_shocks
 from asvfi.models.equations import Array, States
 from asvfi.parallel import World
 from asvfi.settings import AccuracySettings, Case
 from asvfi.solution.bands import Bands
 from asvfi.solution.curves import curves
-from asvfi.solution.euler import measure, value_errors
+from asvfi.solution.euler import euler_errors, value_errors
 from asvfi.solver import checkpoints
+from asvfi.solver.checkpoints import Variables, scalars
+from asvfi.solver.diagnosis import explain_failures
+from asvfi.solver.lookahead import Lookahead
 from asvfi.solver.records import Candidate
-from asvfi.value.regression import widths
+from asvfi.solver.refinement import measure
 
 BINS = np.arange(-16, 1.01, 0.25)
 """Edges of the histogram of log10 Euler errors."""
+LEAST_CLAIM = 3e-7
+"""No smaller policy error is claimed: below it, what is left comes from events too rare for the paths to meet."""
+LATER, LATEST = 1 / 3, 3 / 4
+"""The shares of the paths after which their errors are measured, and how far they lie outside the box."""
 
 
-def _region(name: str, euler: Array, bellman: Array) -> checkpoints.Variables:
-    """Mean, 99.9% quantile and maximum, and the distribution behind them. A failed state makes them NaN."""
-    found: checkpoints.Variables = {}
+def _region(name: str, euler: Array, bellman: Array) -> Variables:
+    """Mean, 99.9% quantile and maximum at the states that could be measured, and the distribution behind them."""
+    found: Variables = {}
     for kind, errors in (("euler", euler), ("bellman", np.abs(bellman))):
+        errors = errors[np.isfinite(errors)] if np.isfinite(errors).any() else np.full(1, np.nan)
         summary = {"mean": errors.mean(), "p999": np.quantile(errors, 0.999), "max": errors.max()}
-        found |= checkpoints.scalars(**{f"{name}{kind}_{statistic}": value for statistic, value in summary.items()})
-    counts = np.histogram(np.log10(np.clip(euler[np.isfinite(euler)], 1e-16, 10)), BINS)[0]
+        found |= scalars(**{f"{name}{kind}_{statistic}": value for statistic, value in summary.items()})
+    counts = np.histogram(np.log10(np.clip(euler[np.isfinite(euler)], 10 ** BINS[0], 10 ** BINS[-1])), BINS)[0]
     return found | {
         f"{name}euler_counts": (("log10_error",), counts),
         f"{name}euler": ((f"{name}point",), euler.max(axis=1)),
@@ -34,60 +42,62 @@ def _region(name: str, euler: Array, bellman: Array) -> checkpoints.Variables:
     }
 
 
-def assess(candidate: Candidate, settings: AccuracySettings, seed: int, world: World) -> xr.Dataset:
-    bellman, fitted = candidate.bellman, candidate.fitted
-    model, draws = bellman.model, candidate.draws
-    rngs = iter(np.random.default_rng([seed, 1000]).spawn(5))
+def assess(case: Case, candidate: Candidate, world: World, ahead: Lookahead | None = None) -> xr.Dataset:
+    """`ahead` may hold the policy's errors, if they have been measured under the default settings."""
+    bellman, fitted, model, settings = candidate.bellman, candidate.fitted, candidate.bellman.model, case.accuracy
+    rngs = iter(np.random.default_rng([case.seed, 1001]).spawn(4))
+    if ahead is None or (settings.paths, settings.periods) != (AccuracySettings().paths, AccuracySettings().periods):
+        ahead = measure(case, candidate, settings, world)
 
-    def errors_at(states: States, known: Choice | None) -> tuple[Choice, Array, Array]:
+    def euler_at(states: States, choice: Choice) -> Array:
         mine = world.share(len(states))
-        choice = bellman.choose(fitted, states[mine]) if known is None else known[mine]
         shocks = random_shocks(model, len(states), next(rngs), mine)
-        errors = measure(bellman, fitted, states[mine], choice, shocks, settings.draws)
-        return choice.gathered(world), world.concatenate(errors.euler), world.concatenate(errors.bellman)
+        return euler_errors(bellman, fitted, states[mine], choice[mine], shocks, settings.draws, world)
 
-    fresh = draw_states(model, bellman.box, max(settings.states, settings.paths), next(rngs))
-    choice, euler, residual = errors_at(fresh, None)
+    def residuals(states: States, choice: Choice) -> Array:
+        with np.errstate(all="ignore"):
+            return (choice.value - fitted.predict(states.own, states.shared)) / model.sectors
 
-    starts = fresh[: settings.paths]
-    if (settled := candidate.settled) is not None:
-        starts = settled[np.arange(settings.paths) % len(settled)]
-    mine = world.share(settings.paths)
-    path = list(
-        walk(bellman, fitted, starts[mine], settings.periods, random_shocks(model, len(starts), next(rngs), mine))
-    )
-    # Rows run over the paths and, within each, over the periods, so that they join in the same order on any ranks.
-    order = np.arange(settings.periods * len(starts[mine])).reshape(settings.periods, len(starts[mine])).T.ravel()
-    local, chosen = States.join([states for states, _ in path])[order], Choice.join([made for _, made in path])[order]
-    gaps = world.concatenate(chosen.value - fitted.predict(local.own, local.shared)) / model.sectors
-    visited, chosen = States(world.concatenate(local.own), world.concatenate(local.shared)), chosen.gathered(world)
-    later = np.flatnonzero(np.arange(len(visited)) % settings.periods >= settings.periods // 3)
-    picked = np.sort(next(rngs).permutation(later)[: settings.states])
-    _, path_euler, path_residual = errors_at(visited[picked], chosen[picked])
+    fresh = draw_states(model, bellman.box, settings.states, next(rngs))
+    mine = fresh[world.share(len(fresh))]
+    choice = bellman.choose(fitted, mine, bellman.rough_start(fitted, mine)).gathered(world)
+    found = _region("", euler_at(fresh, choice), residuals(fresh, choice))
 
-    by_period = (settings.paths, settings.periods)
-    value_error = value_errors(gaps.reshape(by_period).T, model.discount(visited).reshape(by_period).T)
-    last = visited[later[later % settings.periods >= settings.periods * 3 // 4]]
-    found = _region("", euler, residual) | _region("path_", path_euler, path_residual)
-    found |= checkpoints.scalars(
-        value_error=np.sqrt(np.mean(value_error**2)),
-        failed_test_states=int((~choice.solved).sum() + (~chosen.solved).sum()),
-        edge_share=bellman.box.outside(last).mean(),
+    visited, chosen, periods = ahead.visited, ahead.chosen, ahead.periods
+    gaps, age = residuals(visited, chosen), np.arange(len(visited)) % periods / periods
+    picked = np.sort(next(rngs).permutation(np.flatnonzero(age >= LATER))[: settings.states])
+    found |= _region("path_", euler_at(visited[picked], chosen[picked]), gaps[picked])
+    value_error = value_errors(gaps.reshape(-1, periods).T, model.discount(visited).reshape(-1, periods).T)
+    value_error = value_error[np.isfinite(value_error)]
+
+    # A path counts once: by the state at which it failed, or else by its first.
+    ends = periods * np.arange(len(visited) // periods) + chosen.solved.reshape(-1, periods).argmin(axis=1)
+    trials = {"fresh states": (fresh, choice), "simulated paths": (visited[ends], chosen[ends])}
+    failures = {kind: 1 - made.solved.mean() for kind, (_, made) in trials.items()}
+    worst, named = max(failures, key=failures.__getitem__), {}
+    if failures[worst]:
+        named["failure"] = explain_failures(bellman, fitted, *trials[worst], worst)
+    if np.isfinite(ahead.error):
+        named["worst_control"] = model.controls[ahead.means.max(axis=0).argmax()]
+    found |= scalars(
+        policy_error=np.maximum(ahead.error, LEAST_CLAIM),
+        policy_error_max=np.maximum(ahead.largest, LEAST_CLAIM),
+        value_error=np.sqrt(np.mean(value_error**2)) if len(value_error) else np.nan,
+        failed_test_states=sum(int((~made.solved).sum()) for _, made in trials.values()),
+        failed_test_share=failures[worst],
+        edge_share=bellman.box.outside(visited[age >= LATEST]).mean(),
         untrained_share=candidate.box.outside(visited).mean(),
     )
-    if choice.solved.any() and np.isfinite(value_error).any():
-        resolution = 1e-8 * np.median(np.abs(choice.gradient[choice.solved]) * widths(bellman.box.own))
-        held_out = fresh[choice.solved], choice[choice.solved], value_error[np.isfinite(value_error)]
-        bands = Bands.calibrated(fitted, draws, *held_out, resolution)
-        found |= checkpoints.scalars(**{f"band_{name}": value for name, value in vars(bands).items()})
-        found |= curves(bellman, fitted, draws, bands, fresh, choice, visited, chosen, settings.periods)
-    return checkpoints.build(
-        model, candidate.box, found, {"log10_error": (("log10_error",), (BINS[1:] + BINS[:-1]) / 2)}
-    )
+    if choice.solved.any() and len(value_error):
+        bands = Bands.calibrated(fitted, candidate.draws, fresh[choice.solved], choice[choice.solved], value_error)
+        found |= scalars(**{f"band_{name}": value for name, value in vars(bands).items()})
+        found |= curves(bellman, fitted, candidate.draws, bands, fresh, choice, visited, chosen, periods)
+    found["log10_error"] = (("log10_error",), (BINS[1:] + BINS[:-1]) / 2)
+    return checkpoints.build(model, candidate.box, found, **named)
 
 
 def errors(case: Case, candidate: xr.Dataset, world: World) -> xr.Dataset:
     """A candidate that did not converge is measured too, if it holds a value function."""
     if candidate.attrs["outcome"] == "failed":
         return xr.Dataset()
-    return assess(checkpoints.read_candidate(candidate), case.accuracy, case.seed, world)
+    return assess(case, checkpoints.read_candidate(candidate), world)

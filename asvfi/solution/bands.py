@@ -11,9 +11,11 @@ import numpy as np
 from asvfi.bellman.operator import Bellman, Choice
 from asvfi.models.equations import Array, States
 from asvfi.value.function import ValueFunction
-from asvfi.value.regression import value_spread
+from asvfi.value.regression import value_spread, widths
 
 POLICY_DRAWS = 8
+RESOLUTION = 1e-8
+"""No band is narrower than this share of the value's change across its axes."""
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,7 @@ class Bands:
     policy_scale: float
 
     @staticmethod
-    def calibrated(
-        fitted: ValueFunction, draws: Array, states: States, choice: Choice, path_errors: Array, resolution: float
-    ) -> "Bands":
+    def calibrated(fitted: ValueFunction, draws: Array, states: States, choice: Choice, path_errors: Array) -> "Bands":
         """From solved held-out states, and the value's errors per sector at the starts of some paths."""
         basis, sectors = fitted.basis, states.own.shape[2]
         residual = np.abs(choice.value - fitted.predict(states.own, states.shared)) / sectors
@@ -36,6 +36,7 @@ class Bands:
         slopes = [ValueFunction(basis, draw).gradient(few.own, few.shared) for draw in draws.T[:POLICY_DRAWS]]
         slope_residual = np.abs(choice.gradient[:32] - fitted.gradient(few.own, few.shared))
         policy_scale = np.quantile(slope_residual / (np.sqrt(np.mean(np.square(slopes), axis=0)) + 1e-300), 0.95)
+        resolution = RESOLUTION * np.median(np.abs(choice.gradient) * widths(basis.lifting.axes))
         floor = np.hypot(np.sqrt(np.mean(path_errors**2)) * 1.5, resolution)
         return Bands(float(floor), float(value_scale), float(2 * policy_scale))
 

@@ -48,16 +48,16 @@ def _slices(bellman: Bellman, fitted: ValueFunction, draws: Array, bands: Bands)
         column[place * len(GRID) : (place + 1) * len(GRID)] = grid[place, :, None]
     choice = bellman.choose(fitted, states)
     others = [other.controls - choice.controls for other in bands.other_choices(bellman, fitted, draws, states, choice)]
-    along, shape = ("axis", "step"), grid.shape
+    along, shape, count = ("axis", "step"), grid.shape, len(model.controls)
     return {
         "axis": (("axis",), np.array(model.states + model.shared, str)),
         "slice_state": (along, grid),
         "slice_value": (along, fitted.predict(states.own, states.shared).reshape(shape) / model.sectors),
         "slice_value_std": (along, bands.of_value(fitted, draws, states).reshape(shape) / model.sectors),
-        "slice_control": ((*along, "control"), choice.controls.mean(axis=2).reshape(*shape, -1)),
+        "slice_control": ((*along, "control"), choice.controls[:, :count].mean(axis=2).reshape(*shape, -1)),
         "slice_control_std": (
             (*along, "control"),
-            np.sqrt(np.mean(np.square(others), axis=(0, 3))).reshape(*shape, -1),
+            np.sqrt(np.mean(np.square(others), axis=(0, 3)))[:, :count].reshape(*shape, -1),
         ),
     }
 

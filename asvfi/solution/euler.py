@@ -1,87 +1,80 @@
-"""Errors of a value function at states that it was not trained on, from the declared model alone.
+"""Euler errors at states that a value function was not trained on, from the declared model alone.
 
-The Euler error of a control that moves a state is the gap between its marginal cost today and its discounted marginal
-benefit tomorrow, over the larger of the two. Tomorrow's marginal value comes from solving tomorrow's maximisation, not
-from the fit. The fit's own marginal value, whose expectation is known, serves as control variate, so that
-a few draws of the shocks suffice. A control counts as right where only its bound keeps it from closing the gap.
+For a control that moves a state, the Euler error is the gap between its marginal cost today and its discounted marginal
+benefit tomorrow, over the larger of the two. Where the benefit changes sign between states, that divisor is at least
+its root mean square. If the gap presses on a bound, the error is at most the control's relative distance from it.
+
+Tomorrow's marginal value comes from solving tomorrow's maximisation. The fit's own marginal value, integrated by a
+finer rule than the solver's, serves as control variate, so that a few draws of the shocks suffice.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 
-from asvfi.bellman.bounds import Limits
 from asvfi.bellman.lagrangian import expand, times, total
 from asvfi.bellman.operator import Bellman, Choice
 from asvfi.bellman.paths import Shocks
-from asvfi.bellman.quadrature import Quadrature
 from asvfi.models.equations import Array, States, stack
-from asvfi.models.expressions import is_zero
+from asvfi.parallel import World
+from asvfi.solver.nodes import checking_rungs
 from asvfi.value.function import ValueFunction
 
 
-@dataclass(frozen=True)
-class Errors:
-    """`euler` is (points, sectors), the largest over the controls. `bellman` is (points,): TV - V, per sector.
+def euler_errors(
+    bellman: Bellman, fitted: ValueFunction, states: States, choice: Choice, shocks: Shocks, pairs: int, world: World
+) -> Array:
+    """The largest error over the controls, (points, sectors), from `pairs` antithetic draws of the shocks.
 
-    Both are NaN where a maximisation failed.
+    Each rank gives its own states and gets all ranks' errors. They are NaN where a maximisation failed.
     """
-
-    euler: Array
-    bellman: Array
-
-
-def measure(
-    bellman: Bellman, fitted: ValueFunction, states: States, choice: Choice, shocks: Shocks, pairs: int
-) -> Errors:
-    """The errors at states whose choices are known, with `pairs` antithetic draws of the shocks."""
     model = bellman.model
     drawn = [shocks(pair) for pair in range(pairs)] if model.shocks or model.common_shocks else []
     drawn = [{name: sign * draw for name, draw in pair.items()} for pair in drawn for sign in (1, -1)] or [{}]
-    finer = Quadrature.of(model, bellman.nodes + 2)
-    euler, residual = np.full((len(states), model.sectors), np.nan), np.full(len(states), np.nan)
-    solved = np.flatnonzero(choice.solved)
+    terms, solved = np.full((len(states), 4, len(model.controls), model.sectors), np.nan), np.flatnonzero(choice.solved)
+    finer = bellman.under(checking_rungs(bellman))
     with np.errstate(all="ignore"):
-        for part in bellman.batches(fitted, len(solved)):
-            which = solved[part]
+        for which in map(solved.__getitem__, finer.batches(fitted, len(solved))):
             draws = [{name: draw[which] for name, draw in one.items()} for one in drawn]
-            euler[which] = _euler(bellman, fitted, finer, states[which], choice[which], draws)
-            residual[which] = choice.value[which] - fitted.predict(states.own[which], states.shared[which])
-    return Errors(euler, residual / model.sectors)
+            terms[which] = _terms(bellman, finer, fitted, states[which], choice[which], draws)
+        gap, size, benefit, room = world.concatenate(terms).swapaxes(0, 1)
+        if (known := np.isfinite(gap).all(axis=(1, 2))).any():
+            passes_zero = benefit[known].min(axis=(0, 2)) * benefit[known].max(axis=(0, 2)) < 0
+            size = np.maximum(size, (passes_zero * np.sqrt(np.mean(size[known] ** 2, axis=(0, 2))))[:, None])
+        moving = (benefit[known] != 0).any(axis=(0, 2))
+        errors = np.minimum(np.where(gap == 0, 0, gap / size), room)[:, moving].max(axis=1, initial=0.0)
+    return np.where(known[:, None], errors, np.nan)
 
 
-def _euler(
+def _terms(
     bellman: Bellman,
+    finer: Bellman,
     fitted: ValueFunction,
-    rule: Quadrature,
     states: States,
     choice: Choice,
     draws: list[dict[str, Array]],
 ) -> Array:
+    """The gap, its divisor, one draw of the benefit, and the room to a bound: (points, 4, controls, sectors)."""
     model, count = bellman.model, len(bellman.model.controls)
-    at = expand(model, fitted, rule, states, choice.controls, choice.prices)
+    at = expand(model, fitted, finer.rule, states, choice.controls, choice.prices)
     gap = stack(at.gradient[:count], len(states), model.sectors)
-    cost = np.abs(gap - stack(at.future[:count], len(states), model.sectors))
-    benefit, share = np.zeros_like(gap), at.discount[:, None] / len(draws)
+    cost, size = np.abs(gap - stack(at.future[:count], len(states), model.sectors)), np.zeros_like(gap)
+    benefit, share, start = np.zeros_like(gap), at.discount[:, None] / len(draws), choice
     for shocks in draws:
         ahead = model.advance(states, choice.controls, shocks)
-        true = bellman.choose(fitted, ahead, choice).gradient
+        true = (start := bellman.choose(fitted, ahead, start)).gradient
         miss = true - fitted.gradient(ahead.own, ahead.shared)
         jets = model.transition_jets(model.named(states, choice.controls) | shocks)
         for u in range(count):
+            parts = [times(jet.slopes[u], true[:, s]) for s, jet in enumerate(jets)]
             gap[:, u] += share * total([times(jet.slopes[u], miss[:, s]) for s, jet in enumerate(jets)])
-            benefit[:, u] += share * total([np.abs(times(jet.slopes[u], true[:, s])) for s, jet in enumerate(jets)])
-    moving = [u for u in range(count) if not all(is_zero(jet.slopes[u]) for jet in jets)]
-    # Where both sides pass through zero, the curvature gives the scale.
-    curvature = stack([at.hessian[u][u] for u in range(count)], len(states), model.sectors)
-    scale = np.maximum(np.where(cost > 0.5 * benefit, cost, benefit), 0.2 * np.abs(curvature) * bellman.scale[:, None])
-    error = np.abs(gap) / scale
-    for bound, limit in Limits(model, bellman.bounds, states).limits.items():
-        u = bound.control
-        room = np.abs(choice.controls[:, u] - limit) * 0.05 / bellman.scale[u]
-        blocked = bound.reachable & ((2 * bound.side - 1) * gap[:, u] > 0)
-        error[:, u] = np.where(blocked, np.minimum(error[:, u], room), error[:, u])
-    return error[:, moving].max(axis=1, initial=0.0)
+            size[:, u] += share * total(list(map(np.abs, parts)))
+            benefit[:, u] = total(parts)
+    limits, room = bellman.limits(states), np.full_like(gap, np.inf)
+    for bound, limit in limits.limits.items():
+        if (u := bound.unknown) < count:
+            distance = np.abs(choice.controls[:, u] - limit) / (np.abs(choice.controls[:, u]) + bellman.scale[u])
+            pressed = (bound.outwards * gap[:, u] > 0) & (limits.touching(choice.controls) | (not bound.singular))
+            room[:, u] = np.where(pressed, distance, room[:, u])
+    return np.stack([np.abs(gap), np.maximum(cost, size), benefit, room], axis=1)
 
 
 def value_errors(residuals: Array, discounts: Array) -> Array:

@@ -17,6 +17,7 @@ from asvfi.settings import Distribution, QuantitySettings, Settings, SimulationS
 from asvfi.solution import simulation
 from asvfi.solution.bands import Bands
 from asvfi.solution.effects import effects
+from asvfi.solution.migration import migrated
 from asvfi.solution.queries import named_states, start_states
 from asvfi.solver import checkpoints
 from asvfi.value.function import ValueFunction
@@ -32,19 +33,19 @@ class Solution:
     """
 
     def __init__(self, dataset: xr.Dataset) -> None:
-        self.dataset = dataset
+        self.dataset = dataset = migrated(dataset)
         self.bellman, self.fitted = checkpoints.read_operator(dataset), ValueFunction.from_variables(dataset)
         self.model, self._box, self._draws = self.bellman.model, checkpoints.read_box(dataset), dataset["draws"].values
         self._bands = Bands(*(float(dataset[f"band_{name}"]) for name in ("floor", "value_scale", "policy_scale")))
 
     def __repr__(self) -> str:
         states = ", ".join(self.model.states + self.model.shared)
-        error = float(self.dataset["euler_mean"])
-        return f"<Solution in {states} over {self.model.sectors} sectors, mean Euler error {error:.1e}>"
+        policy, euler = float(self.dataset["policy_error"]), float(self.dataset["euler_mean"])
+        return f"<Solution in {states} over {self.model.sectors} sectors, policy error {policy:.1e}, Euler {euler:.1e}>"
 
     @property
     def errors(self) -> xr.Dataset:
-        """The verdict: status, Euler errors, Bellman residuals and the other diagnostics."""
+        """The verdict: status, the policy error, Euler errors, Bellman residuals and the other diagnostics."""
         return self.dataset[self.dataset.attrs["verdict"].split()].drop_attrs()
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -107,7 +108,7 @@ class Solution:
 
     def _policy(self, states: States, choice: Choice) -> dict[str, Array]:
         model, moved = self.model, self.model.advance(states, choice.controls)
-        found = dict(zip(model.controls, choice.controls.swapaxes(0, 1), strict=True))
+        found = dict(zip(model.controls, choice.controls.swapaxes(0, 1), strict=False))
         ahead = zip(model.states + model.shared, [*moved.own.swapaxes(0, 1), *moved.shared.T], strict=True)
         return {f"next_{name}": values for name, values in ahead if name not in model.declaration.uncertain} | found
 

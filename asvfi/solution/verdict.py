@@ -16,48 +16,59 @@ MEASURES = ["policy_error", "policy_error_max"] + [
 ]
 EDGE_SHARE = 0.2
 """A solution presses on the edge of its box if more of its paths' late states than this lie outside it."""
+MOST_FAILED_TESTS = 0.07
+"""The share of the fresh states, or of the paths, at which the maximisation may fail: one of 16."""
+
+
+def _remedy(case: Case, candidate: xr.Dataset, errors: xr.Dataset) -> str:
+    """What most likely limits the accuracy, and what to do about it."""
+    if case.method != "lifted":
+        return f"Method {case.method} is often too coarse or unstable: use lifted."
+    if case.solver.terms or case.solver.states:
+        return "solver.terms or solver.states fixes the size of the solve: raise it, or leave it out."
+    if "failure" in errors.attrs:
+        return str(errors.attrs["failure"])
+    if candidate.attrs["outcome"] == "diverged":
+        return (
+            "The sweeps do not settle. Check that the problem is concave, and that its value is finite: no policy may "
+            "make the reward grow faster than it is discounted."
+        )
+    cause = "Bounds or kinks bind at some states, which slows the convergence. " * bool(candidate["binding_share"] > 0)
+    if float(errors["edge_share"]) > EDGE_SHARE:
+        cause += "The economy leaves the declared ranges: move them to where it goes. "
+    return cause + "Set a longer accuracy.time_limit to refine further, or declare narrower ranges."
 
 
 def judge(case: Case, candidate: xr.Dataset, errors: xr.Dataset) -> tuple[str, str]:
-    """The status, which is "solved" only for an accurate and converged candidate, and advice in plain words."""
+    """The status, which is "solved" only if the measured errors are within the limit, and advice in plain words."""
     outcome = candidate.attrs["outcome"]
-    method = "" if case.method == "lifted" else f" Method {case.method} is often too coarse or unstable: use lifted."
+    method = "" if case.method == "lifted" else " " + _remedy(case, candidate, errors)
     if outcome == "failed":
-        return outcome, candidate.attrs["failure"] + (
-            method
-            or " Check the controls' bounds and guesses, that the constraints can be met a little beyond the states' "
-            "ranges, and that the problem is concave."
-        )
+        return outcome, candidate.attrs["failure"] + method
     if outcome == "not converged":
         return outcome, (
             f"The change of a sweep was still {float(candidate['change']):.1e} at the cap of {case.solver.max_sweeps} "
             f"sweeps. Raise solver.max_sweeps: the run continues from where it stopped.{method}"
         )
-    edge = ""
+    euler = [float(errors[name]) for name in ["path_euler_mean"] + ["euler_mean"] * (case.solver.design == "box")]
+    measured = {
+        f"the policy error of {errors.attrs.get('worst_control')!r}": float(errors["policy_error"]),
+        "the mean Euler error": float(np.max(euler)),
+    }
+    for name, error in measured.items():
+        if error > case.accuracy.limit:
+            found = f"{name[0].upper()}{name[1:]}, {error:.1e}, is above the limit {case.accuracy.limit:.1e}."
+            return "diverged" if outcome == "diverged" else "inaccurate", f"{found} {_remedy(case, candidate, errors)}"
+    failure = errors.attrs.get("failure", "")
+    if errors["failed_test_share"] > MOST_FAILED_TESTS or not np.isfinite(list(measured.values())).all():
+        return "failed", (failure or "The maximisation failed a period after every fresh state.") + method
     if float(errors["edge_share"]) > EDGE_SHARE:
-        edge = (
+        failure += (
             f" The solution presses on the edge of its box: {float(errors['edge_share']):.0%} of the late simulated "
-            "states lie outside the declared ranges. Widen the ranges to where the economy goes."
+            "states lie outside the declared ranges. It was trained there too, but promises its accuracy on the ranges "
+            "and on the first periods of the paths from them."
         )
-    if outcome == "diverged":
-        return (
-            outcome,
-            f"The sweeps do not settle. Try more solver.states, or a smaller solver.dimension.{edge}{method}",
-        )
-    regions = ["path_euler_mean"] + (["euler_mean"] if case.solver.design == "box" else [])
-    means = np.array([float(errors[name]) for name in regions])
-    error = np.nan_to_num(means).max()
-    if error <= case.accuracy.limit and (int(errors["failed_test_states"]) or not np.isfinite(means).all()):
-        return "failed", (
-            "The errors hold a NaN: the maximisation failed at fresh states, or a period after them. Check the "
-            f"controls' bounds and guesses, and that shocks cannot leave the model's domain.{edge}{method}"
-        )
-    if error > case.accuracy.limit:
-        return "inaccurate", (
-            f"It converged, but the mean Euler error {error:.1e} is above the limit {case.accuracy.limit:.1e}."
-            + (edge + method or " Try more solver.terms and solver.rounds, or narrower ranges of the states.")
-        )
-    return "solved", edge.strip()
+    return "solved", failure.strip()
 
 
 def verdict(case: Case, candidate: xr.Dataset, errors: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset | None]:
@@ -71,7 +82,7 @@ def verdict(case: Case, candidate: xr.Dataset, errors: xr.Dataset) -> tuple[xr.D
     judged = xr.Dataset({n: item for n, item in found.items() if not n.startswith(("band_", "horizon", "curved"))})
     if status != "solved":
         return judged, None
-    unneeded = [name for name, item in candidate.items() if {"sweep", "left_out", "settled"} & set(item.dims)]
+    unneeded = [name for name, item in candidate.items() if {"sweep", "left_out"} & set(item.dims)]
     solution = candidate.drop_vars(unneeded).drop_attrs().assign(found)
     return judged, solution.assign_attrs(
         declaration=candidate.attrs["declaration"],

@@ -1,7 +1,7 @@
 """The solver's records as datasets, and back. docs/datasets.md describes the variables."""
 
 from collections.abc import Callable
-from dataclasses import asdict, fields
+from dataclasses import asdict, astuple, fields
 from functools import lru_cache
 from typing import Any
 
@@ -10,20 +10,19 @@ import xarray as xr
 
 from asvfi.bellman.box import Box
 from asvfi.bellman.operator import Bellman, Choice
-from asvfi.errors import InputError
+from asvfi.bellman.quadrature import Rungs
 from asvfi.models.calibrated import CalibratedModel
 from asvfi.models.equations import Array, Equations, States
 from asvfi.solver.approximation import Approximation
 from asvfi.solver.iteration import HISTORY, Progress
 from asvfi.solver.records import Candidate, Diagnostics, SolverError, Tally, Training
-from asvfi.value.chebyshev import axes_from, axes_table
+from asvfi.value.axis import axes_from, axes_table
 from asvfi.value.function import ValueFunction
 from asvfi.value.prior import Prior
 
 Variables = dict[str, tuple[tuple[str, ...], Any]]
 
 _CHOICE = {
-    "controls": ("point", "control", "sector"),
     "prices": ("point", "constraint"),
     "value": ("point",),
     "gradient": ("point", "own_state", "sector"),
@@ -51,33 +50,21 @@ def build(model: Equations, box: Box, *groups: Variables, **attributes: Any) -> 
 
 
 @lru_cache(maxsize=4)
-def _operator(declaration: str) -> Bellman:
+def declared_operator(declaration: str) -> Bellman:
     return Bellman(Equations(CalibratedModel.model_validate_json(declaration)))
 
 
 def read_operator(dataset: xr.Dataset) -> Bellman:
-    return _operator(dataset.attrs["declaration"])
+    outer, inner, joint = dataset["rungs"].values.tolist()
+    return declared_operator(dataset.attrs["declaration"]).under(Rungs(outer, inner, bool(joint)))
 
 
 def read_box(dataset: xr.Dataset) -> Box:
     return Box(axes_from(dataset["own_box"].values), axes_from(dataset["shared_box"].values))
 
 
-def _of_states(states: States | None, dimension: str = "point", prefix: str = "") -> Variables:
-    if states is None:
-        return {}
-    return {
-        f"{prefix}own": ((dimension, "own_state", "sector"), states.own),
-        f"{prefix}shared": ((dimension, "shared_state"), states.shared),
-    }
-
-
-def _read_states(dataset: xr.Dataset, prefix: str = "") -> States:
-    return States(dataset[f"{prefix}own"].values, dataset[f"{prefix}shared"].values)
-
-
-def _read_settled(dataset: xr.Dataset) -> States | None:
-    return _read_states(dataset, "settled_") if "settled_own" in dataset else None
+def of_operator(bellman: Bellman) -> Variables:
+    return {"rungs": (("outer_inner_joint",), np.array(astuple(bellman.rule.rungs), int))}
 
 
 def _read_tally(dataset: xr.Dataset) -> Tally:
@@ -94,21 +81,33 @@ def _read_spectrum(dataset: xr.Dataset) -> Array:
 
 def of_training(training: Training, choice: Choice | None = None) -> xr.Dataset:
     """states.nc or, with the Bellman step's `choice`, gradients.nc."""
-    found = _of_states(training.states) | _of_states(training.settled, "settled", "settled_")
-    found |= training.start.variables() | scalars(**asdict(training.tally))
+    model, states = training.bellman.model, training.states
+    found: Variables = {
+        "own": (("point", "own_state", "sector"), states.own),
+        "shared": (("point", "shared_state"), states.shared),
+    }
+    found |= training.start.variables() | scalars(**asdict(training.tally)) | of_operator(training.bellman)
     if choice is not None:
         found |= {name: (dimensions, getattr(choice, name)) for name, dimensions in _CHOICE.items()}
-    return build(training.bellman.model, training.box, found, round=training.round, kinked=int(training.kinked))
+        controls, weights = np.split(choice.controls, [len(model.controls)], axis=1)
+        found |= {
+            "controls": (("point", "control", "sector"), controls),
+            "kink_weights": (("point", "kink", "sector"), weights),
+        }
+    return build(model, training.box, found, round=training.round, level=training.level, residual=training.residual)
 
 
 def read_training(dataset: xr.Dataset) -> Training:
-    setting = read_operator(dataset), read_box(dataset), int(dataset.attrs["round"]), bool(dataset.attrs["kinked"])
-    states = _read_states(dataset), _read_settled(dataset)
-    return Training(*setting, _read_tally(dataset), *states, ValueFunction.from_variables(dataset))
+    setting = read_operator(dataset), read_box(dataset), int(dataset.attrs["round"]), int(dataset.attrs["level"])
+    states = States(dataset["own"].values, dataset["shared"].values)
+    return Training(
+        *setting, _read_tally(dataset), states, ValueFunction.from_variables(dataset), float(dataset.attrs["residual"])
+    )
 
 
 def read_choice(dataset: xr.Dataset) -> Choice:
-    return Choice(*(dataset[field.name].values for field in fields(Choice)))
+    unknowns = np.concatenate([dataset["controls"].values, dataset["kink_weights"].values], axis=1)
+    return Choice(unknowns, *(dataset[name].values for name in _CHOICE))
 
 
 def of_approximation(training: Training, approximation: Approximation) -> xr.Dataset:
@@ -131,60 +130,54 @@ def read_approximation(dataset: xr.Dataset) -> Approximation:
 def of_progress(progress: Progress) -> Variables:
     found: Variables = {"coefficients": (("term",), progress.coefficients)}
     found |= {f"sweep_{name}": (("sweep",), column) for name, column in zip(HISTORY, progress.history.T, strict=True)}
-    return found | scalars(horizon=progress.horizon, curved=progress.curved, attempt=progress.attempt)
+    return found | scalars(horizon=progress.horizon)
 
 
 def read_progress(dataset: xr.Dataset) -> Progress:
     history = np.column_stack([dataset[f"sweep_{name}"].values for name in HISTORY])
-    settings = float(dataset["horizon"]), bool(dataset["curved"]), int(dataset["attempt"])
-    return Progress(dataset["coefficients"].values, *settings, history, dataset.attrs.get("outcome", "not converged"))
+    horizon = float(dataset["horizon"])
+    return Progress(dataset["coefficients"].values, horizon, history, dataset.attrs.get("outcome", "not converged"))
 
 
 def of_candidate(candidate: Candidate) -> xr.Dataset:
     basis, progress, numbers = candidate.fitted.basis, candidate.progress, asdict(candidate.diagnostics)
     timing = {name: numbers.pop(name) for name in ("parallel_seconds", "serial_seconds")}
     found = of_progress(progress) | candidate.fitted.variables() | _of_spectrum(candidate.spectrum)
-    found |= _of_states(candidate.settled, "settled", "settled_") | scalars(**numbers, **asdict(candidate.tally))
+    found |= of_operator(candidate.bellman) | scalars(**numbers, **asdict(candidate.tally))
     found |= {"draws": (("term", "draw"), candidate.draws), "leave_one_out": (("left_out",), candidate.leave_one_out)}
     found |= scalars(change=progress.history[-1, 0], dimension=basis.dimension, term_count=len(basis))
     found |= scalars(leave_one_out_rms=np.sqrt(np.mean(candidate.leave_one_out**2)))
     model = candidate.bellman.model
-    return build(model, candidate.box, found, outcome=progress.outcome, round=candidate.round, **timing)
+    return build(
+        model, candidate.box, found, outcome=progress.outcome, round=candidate.round, level=candidate.level, **timing
+    )
 
 
 def read_candidate(dataset: xr.Dataset) -> Candidate:
     numbers = dataset.attrs | {name: item.item() for name, item in dataset.items() if not item.ndim}
     return Candidate(
-        *(read_operator(dataset), read_box(dataset), int(dataset.attrs["round"]), _read_tally(dataset)),
-        *(_read_settled(dataset), ValueFunction.from_variables(dataset), read_progress(dataset)),
+        *(
+            read_operator(dataset),
+            read_box(dataset),
+            int(dataset.attrs["round"]),
+            int(dataset.attrs["level"]),
+            _read_tally(dataset),
+        ),
+        *(ValueFunction.from_variables(dataset), read_progress(dataset)),
         *(dataset["draws"].values, dataset["leave_one_out"].values, _read_spectrum(dataset)),
         Diagnostics(*(numbers[field.name] for field in fields(Diagnostics))),
     )
 
 
+def of_failure(error: SolverError) -> xr.Dataset:
+    return xr.Dataset(scalars(**asdict(error.tally)), attrs={"outcome": "failed", "failure": str(error)})
+
+
 def unless_stopped(source: xr.Dataset | None, stage: Callable[[], xr.Dataset]) -> xr.Dataset:
-    """The stage's dataset, or one that records its failure. A `source` that did not converge is passed on as it is."""
-    if source is not None and source.attrs.get("outcome", "converged") != "converged":
+    """The stage's dataset, or one that records its failure. A `source` that failed or hit the cap is passed on."""
+    if source is not None and source.attrs.get("outcome") in ("failed", "not converged"):
         return source
     try:
         return stage()
     except SolverError as error:
-        return xr.Dataset(scalars(**asdict(error.tally)), attrs={"outcome": "failed", "failure": str(error)})
-
-
-def warm_start(model: Equations, stored: xr.Dataset) -> ValueFunction:
-    """A stored solution's value function for this model, stretched over its sectors if their number differs."""
-    if "verdict" not in stored.attrs:
-        raise InputError("warm_start must be the solution.nc of a solved model")
-    theirs = [*stored["own_state"].values, "|", *stored["shared_state"].values]
-    if theirs != [*model.states, "|", *model.shared]:
-        names = ", ".join(name for name in theirs if name != "|")
-        raise InputError(
-            f"warm_start has the states {names}, and this model has {', '.join(model.states + model.shared)}"
-        )
-    sectors = stored.sizes["sector"]
-    if sectors != model.sectors and stored.attrs["method"] != "lifted":
-        raise InputError(f"warm_start has {sectors} sectors: only a lifted solution can start one of another size")
-    return ValueFunction.from_variables(
-        stored.isel(sector=np.linspace(0, sectors - 1, model.sectors).round().astype(int))
-    )
+        return of_failure(error)

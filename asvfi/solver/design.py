@@ -1,118 +1,154 @@
-"""What a round takes from an earlier solution: its start, a box that fits the policy, and where to put states."""
+"""The training states: over the declared ranges, and wherever the policy leads from there.
 
-import warnings
+A range says where accuracy is promised. The value there rests on the value at every state that can follow, and least
+squares policy evaluation contracts only if those are fitted too.
+"""
 
 import numpy as np
 
-from asvfi.bellman.box import Box, corner_states, draw_states, training_box
+from asvfi.bellman.box import Box, draw_states
 from asvfi.bellman.operator import Bellman
 from asvfi.bellman.paths import random_shocks, walk
 from asvfi.models.equations import Array, States
+from asvfi.models.expressions import Field
 from asvfi.settings import SolverSettings
-from asvfi.solver.approximation import first_guess
-from asvfi.value.function import Basis, ValueFunction
+from asvfi.value.function import ValueFunction
 from asvfi.value.regression import point_weights, value_spread, widths
 
-
-def cold_start(bellman: Bellman, box: Box, rng: np.random.Generator) -> ValueFunction:
-    """The first guess, flattened until its policy stays near the box.
-
-    Where states fade fast, as capital that wears out in a period does, the guess is up to 1 / (1 - beta) too steep.
-    A guess that is of no use at all gives way to a bowl that draws the states to the middle.
-    """
-    model = bellman.model
-    guess, states = first_guess(model, box, rng), draw_states(model, bellman.box, 12, rng)
-
-    def astray(fitted: ValueFunction) -> float:
-        with np.errstate(all="ignore"):
-            return float(box.outside(model.advance(states, bellman.choose(fitted, states).controls)).mean())
-
-    varying = guess.basis.terms.any(axis=1)
-    flatter = [ValueFunction(guess.basis, guess.coefficients * np.where(varying, 3.0**-power, 1)) for power in range(6)]
-    bowl = Basis(guess.basis.features, 2 * np.eye(len(box.own), guess.basis.terms.shape[1], 1, int))
-    bowls = [ValueFunction(bowl, np.full(len(bowl), -(10.0**power))) for power in range(-3, 6)]
-    tries = [(0.1, flatter), (0.5, flatter), (0.1, bowls)]
-    return next((start for most, starts in tries for start in starts if astray(start) < most), guess)
-
-
-def reached_box(bellman: Bellman, fitted: ValueFunction, rng: np.random.Generator) -> Box:
-    """A training box that the policy hardly leaves, and that holds a large shock to any state of the declared box.
-
-    Beyond the box V is extrapolated, and where the policy leads out of it, that error flows back in.
-    """
-    model = bellman.model
-    corners = corner_states(model, bellman.box, rng)
-    controls, names = bellman.choose(fitted, corners).controls, model.shocks + model.common_shocks
-    extremes = [dict.fromkeys(names, np.full((1, 1), sign * 3 / np.sqrt(max(len(names), 1)))) for sign in (-1, 1)]
-    reached = [corners, *(model.advance(corners, controls, shocks) for shocks in extremes)]
-    for _ in range(3):
-        corners = corner_states(model, training_box(model, States.join(reached)), rng)
-        reached += [states for states, _ in walk(bellman, fitted, corners, 4, lambda _: {})]
-    return training_box(model, States.join(reached))
+SUCCESSOR_SHARE = 0.2
+LATER_SHARE = {"box": 0.15, "ergodic": 0.5}
+"""The shares of the states that lie one period after a state of the box, and further along a path."""
+OUTSIDE_GAIN = 2.0
+"""The later states are up to this many times more again, by the share of the paths that lies outside the box."""
+SHOCK_FACTOR = 1.5
+"""Successors follow shocks this many times the model's, so that the quadrature's outer nodes lie among data."""
+SHOCK_DRAWS = 16
+STATES_A_PATH = 4
+LEAST_PATHS = 16
+LONGEST_PATH = 3.0
+"""In multiples of the horizon 1 / (1 - beta). Paths end sooner once they reach nothing new."""
+LEAST_PERIODS, MOST_PERIODS = 16, 256
+NEW_GROUND = 0.02
+TRUSTED = 3.0
+"""A path ends where a controlled state's coordinate passes this, since the policy there is pure extrapolation."""
+INSIDE_WEIGHT = 0.1
+"""The chance of picking a later state inside the box, relative to one outside it."""
+ACTIVE_SHARE = 0.25
 
 
-def settled_states(bellman: Bellman, fitted: ValueFunction, rng: np.random.Generator) -> States:
-    """States from long simulations, the last period's first. Uncertain parameters differ between the paths."""
-    model, paths = bellman.model, 32
-    starts = States(bellman.box.centre(paths, model.sectors).own, draw_states(model, bellman.box, paths, rng).shared)
-    path = [states for states, _ in walk(bellman, fitted, starts, 200, random_shocks(model, paths, rng))]
-    return States.join(path[:99:-5])
+def hull(box: Box, states: States) -> Box:
+    """The box, in the same coordinates, widened to hold the states."""
+    columns = states.columns()
+    return box.mapped(
+        lambda n, axis: axis.between(min(axis.low, float(columns[n].min())), max(axis.high, float(columns[n].max())))
+    )
 
 
-def ergodic_states(box: Box, settled: States, count: int, rng: np.random.Generator) -> States:
-    """Draws from a Gaussian mixture fitted to simulated states, a little wider than they are.
+def own_coordinates(box: Box, fitted: ValueFunction) -> Box:
+    """The box with the value function's warps, so that states drawn in it are densest where that bends most."""
+    axes = zip(fitted.basis.lifting.axes, box.own, strict=True)
+    return Box([used.between(given.low, given.high) if used.warp else given for used, given in axes], box.shared)
 
-    The mixture is over each state's mean and log spread across the sectors, so its size does not grow with them. The
-    pattern across sectors is that of a simulated state, with noise.
-    """
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.mixture import BayesianGaussianMixture
 
-    axes = box.own + box.shared
-    t = [axis.locate(values).t for axis, values in zip(axes, settled.columns(), strict=True)]
-    mean = np.column_stack([values.mean(axis=1) for values in t])
-    spread = np.column_stack([values.std(axis=1) for values in t]) + 0.01
-    summary = np.hstack([mean, np.log(spread)])
-    centre, scale = summary.mean(axis=0), summary.std(axis=0) + 0.01
-    mixture = BayesianGaussianMixture(n_components=4, reg_covar=0.1, random_state=int(rng.integers(2**31)))
-    with warnings.catch_warnings():  # a rough mixture places states as well as a converged one
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        drawn = centre + 1.25 * scale * mixture.fit((summary - centre) / scale).sample(count)[0]
-    like = rng.integers(len(settled), size=count)
-    states = settled[like]
-    for place, (axis, values) in enumerate(zip(axes, states.columns(), strict=True)):
-        pattern = (t[place][like] - mean[like, place, None]) / spread[like, place, None]
-        pattern += 0.5 * rng.standard_normal(pattern.shape)
-        values[:] = axis.at(drawn[:, [place]] + np.exp(drawn[:, [len(axes) + place]]) * pattern)
-    return box.clip(states)
+def _trusted(bellman: Bellman, fitted: ValueFunction, states: States) -> Array:
+    found: Field = np.isfinite(states.own).all(axis=(1, 2)) & np.isfinite(states.shared).all(axis=1)
+    for place in bellman.model.controlled:
+        axis, values = fitted.basis.lifting.axes[place], states.own[:, place]
+        found &= ((values > axis.at(-TRUSTED)) & (values < axis.at(TRUSTED))).all(axis=1)
+    return found
+
+
+def _successors(bellman: Bellman, fitted: ValueFunction, states: States, rng: np.random.Generator) -> States:
+    """About one for each state, picked from several draws of the shocks, and above all outside the box."""
+    model, choice, count = bellman.model, bellman.choose(fitted, states), len(states)
+    copies = np.flatnonzero(choice.solved).repeat(
+        SHOCK_DRAWS if len(bellman.rule) > 1 and model.sectors < SHOCK_DRAWS else 1
+    )
+    with np.errstate(all="ignore"):
+        ahead = model.advance(
+            states[copies], choice.controls[copies], random_shocks(model, len(copies), rng, factor=SHOCK_FACTOR)(0)
+        )
+    ahead = ahead[_trusted(bellman, fitted, ahead)]
+    return _picked(ahead, INSIDE_WEIGHT + (bellman.box.outside(ahead) > 0), count, rng)
+
+
+def _picked(states: States, chances: Array, count: int, rng: np.random.Generator) -> States:
+    """Up to `count` states by their chances. The furthest along each axis come first, for the basis to span them."""
+    states, chances = states[chances > 0], chances[chances > 0]
+    if not len(states):
+        return states
+    keys = rng.exponential(size=len(states)) / chances
+    for column in states.columns():
+        keys[[column.min(axis=1).argmin(), column.max(axis=1).argmax()]] = 0
+    return states[np.argsort(keys, kind="stable")[:count]]
+
+
+def _later(
+    bellman: Bellman, fitted: ValueFunction, starts: States, count: int, ergodic: bool, rng: np.random.Generator
+) -> States:
+    """States along paths, drawn by their discounted weight and above all outside the box or, if `ergodic`, late."""
+    model, beta = bellman.model, float(bellman.model.discount(starts).max())
+    periods = min(int(LONGEST_PATH / (1 - beta)), MOST_PERIODS) + 2
+    visited, weights, going, reached = [], [], np.ones(len(starts), bool), bellman.box
+    shocks = random_shocks(model, len(starts), rng, factor=SHOCK_FACTOR**0.5)
+    for period, (states, choice) in enumerate(walk(bellman, fitted, starts, periods, shocks, going)):
+        going &= choice.solved & _trusted(bellman, fitted, states)
+        visited.append(states[going])
+        weight = (
+            np.full(going.sum(), period)
+            if ergodic
+            else beta ** (period / 2) * (INSIDE_WEIGHT + (bellman.box.outside(visited[-1]) > 0))
+        )
+        weights.append(weight * (period > 0))
+        if not going.any():
+            break
+        if not ergodic and period >= LEAST_PERIODS and not period & (period - 1):  # at each power of two
+            before, reached = (
+                hull(reached, States.join(visited[: period // 2 + 1])),
+                hull(reached, States.join(visited)),
+            )
+            if all(
+                old.at(-1 - NEW_GROUND) < new.low and new.high < old.at(1 + NEW_GROUND)
+                for old, new in zip(before.axes, reached.axes, strict=True)
+            ):
+                break
+    pool = States.join(visited)
+    if not ergodic and len(pool):
+        count = int(count * (1 + OUTSIDE_GAIN * np.mean(bellman.box.outside(pool) > 0)))
+    return _picked(pool, np.concatenate(weights), count, rng)
+
+
+def training_states(
+    bellman: Bellman, fitted: ValueFunction, count: int, design: str, rng: np.random.Generator
+) -> States:
+    """`count` states in random order. Those of the box are spread evenly in the value function's own coordinates."""
+    box, rough = own_coordinates(bellman.box, fitted), bellman.rough()
+    later = int(LATER_SHARE[design] * count)
+    parts = [_successors(rough, fitted, draw_states(bellman.model, box, int(SUCCESSOR_SHARE * count), rng), rng)]
+    starts = draw_states(bellman.model, box, max(later // STATES_A_PATH, LEAST_PATHS), rng)
+    parts.append(_later(rough, fitted, starts, later, design == "ergodic", rng))
+    parts.append(draw_states(bellman.model, box, count - sum(map(len, parts)), rng))
+    return States.join(parts)[rng.permutation(count)]
 
 
 def next_states(
     bellman: Bellman,
     fitted: ValueFunction,
     draws: Array,
-    box: Box,
-    settled: States | None,
     count: int,
     settings: SolverSettings,
     rng: np.random.Generator,
 ) -> States:
-    """`count` training states. With `settled` states, a third stay on the box, to keep the solution sound there."""
-
-    def draw(size: int) -> States:
-        if settled is None:
-            return draw_states(bellman.model, box, size, rng)
-        parts = [draw_states(bellman.model, box, size // 3, rng), ergodic_states(box, settled, size - size // 3, rng)]
-        return States.join(parts)[rng.permutation(size)]
-
+    """Training states of which, under active learning, some are the weakest of a fresh pool."""
     if settings.active_learning == "off":
-        return draw(count)
-    pool = draw(2 * count)
+        return training_states(bellman, fitted, count, settings.design, rng)
+    both, axes = training_states(bellman, fitted, 3 * count, settings.design, rng), fitted.basis.lifting.axes
+    pool = both[count:]
     gradient = fitted.gradient(pool.own, pool.shared)
     if settings.active_learning == "variance":
         score = value_spread(fitted.basis, draws, pool.own, pool.shared)
     else:
-        residual = (bellman.choose(fitted, pool).gradient - gradient) * widths(box.own)
+        residual = (bellman.choose(fitted, pool).gradient - gradient) * widths(axes)
         score = np.nan_to_num(np.abs(residual).max(axis=(1, 2)))
-    weakest = pool[np.argsort(-score * point_weights(box.own, gradient))[: count // 4]]
-    return States.join([draw(count - len(weakest)), weakest])[rng.permutation(count)]
+    weakest = pool[np.argsort(-score * point_weights(axes, gradient))[: int(ACTIVE_SHARE * count)]]
+    return States.join([both[: count - len(weakest)], weakest])[rng.permutation(count)]

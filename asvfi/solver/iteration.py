@@ -1,17 +1,17 @@
 """Value-function iteration on the coefficients of the GP, accelerated by policy evaluation.
 
-A sweep applies the Bellman operator T at the training states, and the GP is refitted to the values and gradients of
-TV. With A its regularised normal matrix and r the right-hand side of the residual TV - V, a plain refit moves the
-coefficients by A^-1 r. By the envelope theorem TV changes as beta E V(x') does, which gives a matrix C, and
+A sweep applies the Bellman operator T at the training states. With A the GP's normal matrix, the solution makes the
+right-hand side r of the residual TV - V vanish. By the envelope theorem TV changes as beta E V(x') does, which gives a
+matrix C, so a step changes r by -(A - tau C) step. At tau = 0 that is a plain refit, and at tau = 1 Newton's method, or
+Howard's policy iteration. The horizon 1 / (1 - beta tau) grows while sweeps go well. A sweep that doubles the residual
+is taken back, and the horizon cut.
 
-    step = (A - tau C)^-1 r
-
-is a plain refit at tau = 0 and Newton's method, or Howard's policy iteration, at tau = 1. The horizon
-1 / (1 - beta tau) grows while sweeps go well. A sweep that doubles the residual is taken back, and the horizon cut. An
-iteration that stalls starts again with the other rule for V beyond its box, and then under a firmer prior.
+A - C is nearly singular wherever next states lie beyond the data, so it is not inverted. The step is the posterior
+mode, as in an instrumental-variables regression: it minimises r' A^-1 r plus the prior's penalty on the coefficients.
 
 A step at the full horizon 1 / (1 - beta) holds the discounted sum of all later changes. So it estimates the distance
-to the fixed point whatever beta is, and the iteration stops when that is small.
+to the fixed point whatever beta is, and the iteration stops when that is small. Close to it, C is no longer renewed,
+and Anderson's acceleration makes up for that and for the second-order terms that C leaves out.
 """
 
 from collections.abc import Callable
@@ -20,126 +20,140 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import scipy.linalg
 
-from asvfi.bellman.operator import Choice
+from asvfi.bellman.operator import Choice, assign
 from asvfi.models.equations import Array
-from asvfi.solver.sizes import Sizes
 from asvfi.solver.sweep import Sweep, Sweeper
-from asvfi.value.prior import Prior
+from asvfi.value.prior import ROUNDING, Prior
 
-FIRST_HORIZON = 4.0
-PATIENCE = 5
-"""Sweeps without progress that count as a stall."""
-ATTEMPTS = 8
+PRIOR_WIDENING = 10.0
+"""The prior was tuned to one Bellman step. The fixed point has more in it, and gets this many times the variance."""
+HORIZON_FACTOR = 4.0
+WORSE, SMALL_RESIDUAL = 2.0, 1e-6
+"""A sweep whose residual is this many times the last one's, and not small, is taken back."""
+PROGRESS = 0.7
+PATIENCE = 6
+"""So many sweeps in which neither the residual nor the change falls to `PROGRESS` of its least are a stall."""
+NEAR = 1e-2
+"""Below this change the iteration is as good as linear."""
+ANDERSON_MEMORY = 5
 HISTORY = ("change", "residual", "horizon", "failed", "retried")
 
 
 @dataclass(frozen=True)
 class Progress:
-    """Where an iteration stands, which is all that a restart needs.
-
-    `curved` is the rule for V beyond its box. `history` has a row for each sweep, with the columns of `HISTORY`.
-    """
+    """Where an iteration stands, which is all that a restart needs. `history` has the columns of `HISTORY`."""
 
     coefficients: Array
     horizon: float
-    curved: bool
-    attempt: int = 0
     history: Array = field(default_factory=lambda: np.zeros((0, len(HISTORY))))
     outcome: str = "not converged"
 
-    @property
-    def firmness(self) -> float:
-        """The factor on the GP's noise. Every second attempt raises it, and with it the prior's rates."""
-        return 3.0 ** (self.attempt // 2)
+
+@dataclass(frozen=True)
+class Stopping:
+    """Stop at a full step within `tolerance`, or within `share` of the residual, which no sweep can remove."""
+
+    tolerance: float
+    share: float
+    cap: int
+
+    def settled(self, change: float, residual: float) -> bool:
+        return change <= max(self.tolerance, self.share * min(residual, NEAR))
 
 
 class Iteration:
-    """The loop around a `Sweeper`, from the GP's `first` coefficients. `last` is the last good sweep."""
+    """The loop around a `Sweeper`. `last` is the last good sweep."""
 
     last: Sweep
 
-    def __init__(self, sweeper: Sweeper, prior: Prior, first: Array, beta: float) -> None:
-        self.sweeper, self.prior, self.first, self.beta = sweeper, prior, first, beta
-        self.longest = 1 / (1 - beta)
+    def __init__(self, sweeper: Sweeper, prior: Prior) -> None:
+        self.sweeper, self.noise = sweeper, prior.noise
+        self.beta = float(sweeper.world.max(sweeper.bellman.model.discount(sweeper.states).max(initial=0)))
+        self.longest, self.precision = 1 / (1 - self.beta), prior.precision(sweeper.basis.terms) / PRIOR_WIDENING
+        self.ridge = prior.ridge(sweeper.basis.terms, sweeper.gram)
+        self.root = scipy.linalg.cholesky(sweeper.gram + np.diag(self.ridge), check_finite=False)
 
-    def _ridge(self, firmness: float) -> Array:
-        firmer = replace(self.prior, noise=self.prior.noise * firmness, rates=self.prior.rates * firmness**0.2)
-        return firmer.ridge(self.sweeper.basis.terms, self.sweeper.gram)
+    def _whitened(self, right: Array) -> Array:
+        return scipy.linalg.solve_triangular(self.root, right, trans="T", check_finite=False)
 
-    def _solve(self, horizon: float, firmness: float, right: Array) -> Array:
-        """(A - tau C)^-1 right, for columns (terms, any). Every rank gets rank 0's, whatever its own rounding."""
-        matrix = self.sweeper.gram + np.diag(self._ridge(firmness))
-        scale = 1 / np.sqrt(np.diag(matrix))[:, None]
-        if horizon > 1:
-            matrix -= (1 - 1 / horizon) / self.beta * self.last.cross
-        matrix *= scale
-        matrix *= scale.T
-        factors = scipy.linalg.lu_factor(matrix.T, overwrite_a=True, check_finite=False)
-        return self.sweeper.world.broadcast(
-            scale * scipy.linalg.lu_solve(factors, scale * right, 1, check_finite=False)
-        )
+    def _factorise(self, horizon: float, cross: Array) -> None:
+        self._design = self._whitened(self.sweeper.gram - (1 - 1 / horizon) / self.beta * cross)
+        matrix = self._design.T @ self._design
+        matrix[np.diag_indices_from(matrix)] += self.precision + ROUNDING * np.diag(matrix)
+        self._factors = scipy.linalg.cho_factor(matrix.T, overwrite_a=True, check_finite=False)
+
+    def step(self, sweep: Sweep, horizon: float, cross: Array | None) -> tuple[Array, float]:
+        """The step from a sweep and its relative size. Without `cross`, the last factors and their horizon serve."""
+        if cross is not None:
+            self._factorise(horizon, cross)
+        right = self._whitened(sweep.right) @ self._design - self.precision * sweep.coefficients
+        step = scipy.linalg.cho_solve(self._factors, right, check_finite=False)
+        # Every rank gets rank 0's, whatever its own rounding.
+        return self.sweeper.world.broadcast((step, float(np.sqrt(abs(step @ self.sweeper.gram @ step) / sweep.size))))
 
     def _mixed(self, recent: list[tuple[Array, Array]]) -> Array:
-        """Anderson's mixture of the last iterates and their steps. It mends what C leaves out."""
+        """Anderson's step from the last iterates and their steps."""
         points, steps = (np.array(part) for part in zip(*recent, strict=True))
         weighted = np.diff(steps, axis=0) @ self.sweeper.gram
         shares = np.linalg.lstsq(weighted @ np.diff(steps, axis=0).T, weighted @ steps[-1], rcond=1e-10)[0]
         return self.sweeper.world.broadcast(steps[-1] - shares @ np.diff(points + steps, axis=0))
 
     def run(
-        self, progress: Progress, start: Choice, sizes: Sizes, cap: int, report: Callable[[Progress], None]
+        self, progress: Progress, start: Choice, stopping: Stopping, report: Callable[[Progress], None]
     ) -> tuple[Progress, Array]:
-        """Sweep until convergence, divergence or the cap. `start` holds first guesses at all the states.
+        """Sweep until convergence, a stall or the cap. `start` holds first guesses at all the states.
 
         Returns where it stands and the final coefficients, which after convergence include the last small step.
         """
-        while True:
-            progress, step = self._attempt(progress, start[self.sweeper.share], sizes, cap, report)
-            if progress.outcome not in ("diverged", "failed") or progress.attempt + 1 == ATTEMPTS:
-                return progress, progress.coefficients + step * (progress.outcome == "converged")
-            moments = self.sweeper.gram @ self.first + self._ridge(1.0) * self.first
-            progress = Progress(self.first, FIRST_HORIZON, not progress.curved, progress.attempt + 1, progress.history)
-            progress = replace(progress, coefficients=self._solve(1.0, progress.firmness, moments[:, None])[:, 0])
-
-    def _attempt(
-        self, progress: Progress, start: Choice, sizes: Sizes, cap: int, report: Callable[[Progress], None]
-    ) -> tuple[Progress, Array]:
-        sweeper, firmness, history = self.sweeper, progress.firmness, progress.history
-        self.last = trial = sweeper.sweep(progress.coefficients, start, progress.curved)
-        if trial.residual == np.inf:
-            return replace(progress, outcome="failed"), np.zeros(1)
-        horizon, ridge = min(progress.horizon, self.longest), self._ridge(firmness)
+        sweeper, history, start = (
+            self.sweeper,
+            progress.history,
+            start[np.arange(self.sweeper.count)[self.sweeper.share]],
+        )
+        self.last = trial = sweeper.sweep(progress.coefficients, start)
+        if trial.residual == np.inf or (cross := trial.cross) is None:
+            return replace(progress, outcome="failed"), progress.coefficients
+        best = trial
+        horizon, renew = min(progress.horizon, self.longest), True
         least_residual, least_change, waited = trial.residual, np.inf, 0
         recent: list[tuple[Array, Array]] = []
         while True:
             last, full = self.last, horizon == self.longest
-            step = self._solve(horizon, firmness, (last.pull - ridge * last.coefficients)[:, None])[:, 0]
-            change = sweeper.world.broadcast(float(np.sqrt(abs(step @ sweeper.gram @ step) / sweeper.count)))
+            best = min(best, last, key=lambda sweep: sweep.residual)
+            assign(start, last.choice.solved, last.choice, last.choice.solved)
+            step, change = self.step(last, horizon, cross if renew else None)
             history = np.vstack([history, (change, trial.residual, horizon, trial.failed, trial.retried)])
-            settled = full and sizes.settled(change, last.residual)
-            progress = replace(progress, coefficients=last.coefficients, horizon=horizon, history=history)
-            progress = replace(progress, outcome="converged" if settled else "not converged")
+            settled = full and stopping.settled(change, last.residual)
+            progress = Progress(last.coefficients, horizon, history, "converged" if settled else "not converged")
             report(progress)
-            if settled or len(history) >= cap:
-                return progress, step
-            if last.residual < 0.7 * least_residual or (full and change < 0.7 * least_change):
+            if settled or len(history) >= stopping.cap:
+                return progress, last.coefficients + step * settled
+            if last.residual < PROGRESS * least_residual or (full and change < PROGRESS * least_change):
                 least_residual, waited = min(least_residual, last.residual), 0
                 least_change = min(least_change, change) if full else least_change
             elif (waited := waited + 1) > PATIENCE:
-                return replace(progress, outcome="diverged"), step
-            recent = [*recent[-4:], (last.coefficients, step)] if full and change < 1e-2 else []
+                return replace(progress, outcome="diverged"), best.coefficients
+            near = full and change < NEAR
+            recent = [*recent[1 - ANDERSON_MEMORY :], (last.coefficients, step)] if near else []
+            renew = not near or waited > 0
             trial = sweeper.sweep(
-                last.coefficients + (self._mixed(recent) if len(recent) > 2 else step), last.choice, progress.curved
+                last.coefficients + (self._mixed(recent) if len(recent) > 1 else step), start, last, renew
             )
-            if trial.residual < (2 if horizon > 1 else 10) * last.residual:
-                self.last, horizon = trial, min(self.longest, 4 * horizon)
+            if trial.residual < WORSE * max(last.residual, SMALL_RESIDUAL) or (
+                horizon == 1 and trial.residual < np.inf
+            ):
+                self.last, horizon = trial, min(self.longest, HORIZON_FACTOR * horizon)
+                cross = cross if trial.cross is None else trial.cross
             elif horizon > 1:
-                horizon, recent = max(1.0, horizon / 4), []
+                horizon, recent, renew = max(1.0, horizon / HORIZON_FACTOR), [], True
             else:
-                return replace(progress, outcome="diverged"), step
+                return replace(progress, outcome="diverged"), best.coefficients
 
-    def uncertainty(self, firmness: float, draws: int, left_out: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    def uncertainty(self, draws: int, left_out: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Draws (terms, draws) of the GP's error, carried through the fixed point, and some leave-one-out errors."""
-        upper = scipy.linalg.cholesky(self.sweeper.gram + np.diag(self._ridge(firmness)), check_finite=False)
-        pulls = self.prior.noise * firmness * upper.T @ rng.standard_normal((len(upper), draws))
-        return self._solve(self.longest, firmness, pulls), self.sweeper.leave_one_out(self.last, upper, left_out)
+        errors = scipy.linalg.solve_triangular(
+            self._factors[0], rng.standard_normal((len(self.root), draws)), check_finite=False
+        )
+        return self.sweeper.world.broadcast(self.noise * errors), self.sweeper.leave_one_out(
+            self.last, self.root, left_out
+        )

@@ -31,16 +31,18 @@ class SolverError(ArithmeticError):
 
 @dataclass(frozen=True)
 class Training:
-    """A round's states, and the value function to `start` from. `settled` states come from long simulations."""
+    """A round's states, and the value function to `start` from. `level` sets the round's sizes, and
+    `residual` is the relative Bellman residual that the last round left.
+    """
 
     bellman: Bellman
     box: Box
     round: int
-    kinked: bool
+    level: int
     tally: Tally
     states: States
-    settled: States | None
     start: ValueFunction
+    residual: float
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,8 @@ class Candidate:
     bellman: Bellman
     box: Box
     round: int
+    level: int
     tally: Tally
-    settled: States | None
     fitted: ValueFunction
     progress: Progress
     draws: Array

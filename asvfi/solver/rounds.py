@@ -7,22 +7,30 @@ from typing import Any
 
 import numpy as np
 
-from asvfi.bellman.bounds import Limits
-from asvfi.bellman.box import draw_states, flows_out, training_box
 from asvfi.bellman.operator import Bellman, Choice
 from asvfi.models.calibration import calibrate, find_model
 from asvfi.models.equations import Equations
 from asvfi.parallel import World
 from asvfi.settings import Case
-from asvfi.solver.approximation import Approximation, Sample, approximate
-from asvfi.solver.design import cold_start, next_states, reached_box, settled_states
-from asvfi.solver.iteration import FIRST_HORIZON, Iteration, Progress
+from asvfi.solver.approximation import Approximation, approximate
+from asvfi.solver.design import hull, next_states, training_states
+from asvfi.solver.diagnosis import explain_failures
+from asvfi.solver.fitting import Sample
+from asvfi.solver.iteration import Iteration, Progress, Stopping
+from asvfi.solver.nodes import with_enough_nodes
 from asvfi.solver.records import Candidate, Diagnostics, SolverError, Tally, Training
-from asvfi.solver.sizes import Estimate, Shape, Sizes
-from asvfi.solver.sweep import MOST_FAILURES, Sweeper
+from asvfi.solver.sizes import FULL, Estimate, Shape, Sizes
+from asvfi.solver.start import local_solution
+from asvfi.solver.sweep import Sweeper
 from asvfi.value.function import ValueFunction
 
-FULL_MISFIT = 0.01
+MOST_FAILURES = 0.3
+"""A round cannot go on if the maximisation fails at a larger share of its states."""
+PILOT_TOLERANCE, PILOT_RESIDUAL_SHARE, RESIDUAL_SHARE = 1e-3, 0.4, 0.05
+FIRST_NODE_TOLERANCE, NODE_TOLERANCE, NODE_SHARE = 1e-1, 2e-6, 0.01
+"""The quadrature's error in the first round, and later the larger of a floor and a share of the last residual."""
+FULL_MISFIT, FULL_INPUTS = 0.01, 10
+"""Method `full` gives up on more inputs than this if it misses one Bellman step by more than that."""
 DRAWS = 16
 LEFT_OUT = 16
 
@@ -39,59 +47,68 @@ def estimate(case: Case, model: Any = None) -> Estimate:
     small = case.model_copy(update={"sectors": 2, "parameters": {}}) if case.sectors > 50_000 else case
     bellman = Bellman(declare(small, model))
     shape = replace(Shape.of(bellman.model), sectors=case.sectors)
-    sizes = Sizes.of(shape, case.method, case.solver, case.solver.rounds - 1, bellman.may_bind)
-    return sizes.estimate(shape, len(bellman.rule.inner) * len(bellman.rule.outer), case.accuracy)
+    return Sizes.of(shape, case.method, case.solver, FULL).estimate(shape, len(bellman.rule), case.accuracy)
 
 
-def _sizes(case: Case, bellman: Bellman, round: int, kinked: bool) -> Sizes:
-    return Sizes.of(Shape.of(bellman.model), case.method, case.solver, round, kinked)
+def _sizes(case: Case, model: Equations, level: int) -> Sizes:
+    return Sizes.of(Shape.of(model), case.method, case.solver, level)
+
+
+def planned_level(case: Case, round: int) -> int:
+    return FULL if round == case.solver.rounds - 1 else min(round, FULL)
 
 
 def first_sample(case: Case, model: Equations, start: ValueFunction | None = None) -> Training:
     """The first round's states, and its value function: `start`, or else one from the model alone."""
-    rng, bellman, box = np.random.default_rng([case.seed, 0]), Bellman(model), training_box(model)
-    start = start or cold_start(bellman, box, rng)
-    states = draw_states(model, box, _sizes(case, bellman, 0, bellman.may_bind).states, rng)
-    return Training(bellman, box, 0, bellman.may_bind, Tally(), states, None, start)
+    rng, bellman, level = np.random.default_rng([case.seed, 0]), Bellman(model), planned_level(case, 0)
+    start = start or local_solution(bellman, rng)
+    states = training_states(bellman, start, _sizes(case, model, level).states, "box", rng)
+    bellman = with_enough_nodes(bellman, start, FIRST_NODE_TOLERANCE, rng)
+    return Training(bellman, hull(bellman.box, states), 0, level, Tally(), states, start, 1.0)
 
 
-def next_sample(case: Case, previous: Candidate) -> Training:
-    """The states of the round after `previous`, which follow its policy."""
-    bellman, fitted, round = previous.bellman, previous.fitted, previous.round + 1
-    rng, kinked = np.random.default_rng([case.seed, round]), previous.diagnostics.binding_share > 0
-    box = reached_box(bellman, fitted, rng) if round == 1 else previous.box
-    settled = settled_states(bellman, fitted, rng) if case.solver.design == "ergodic" else None
-    count = _sizes(case, bellman, round, kinked).states
-    states = next_states(bellman, fitted, previous.draws, box, settled, count, case.solver, rng)
-    return Training(bellman, box, round, kinked, previous.tally, states, settled and settled[:32], fitted)
+def next_sample(case: Case, previous: Candidate, level: int | None = None, world: World | None = None) -> Training:
+    """The states of the round after `previous`, which follow its policy. Every rank of a `world` gets the same."""
+    bellman, fitted, round, world = previous.bellman, previous.fitted, previous.round + 1, world or World()
+    rng, level = np.random.default_rng([case.seed, round]), planned_level(case, round) if level is None else level
+    states = next_states(bellman, fitted, previous.draws, _sizes(case, bellman.model, level).states, case.solver, rng)
+    residual = float(previous.progress.history[:, 1].min())
+    rungs = with_enough_nodes(bellman, fitted, max(NODE_SHARE * residual, NODE_TOLERANCE), rng).rule.rungs
+    states, rungs = world.broadcast((states, rungs))
+    return Training(
+        bellman.under(rungs), hull(bellman.box, states), round, level, previous.tally, states, fitted, residual
+    )
 
 
 def gradients(training: Training, world: World) -> Choice:
     """One Bellman step at every state: values, envelope gradients and controls."""
     states = training.states
     choice = training.bellman.choose(training.start, states[world.share(len(states))]).gathered(world)
-    if (failed := int((~choice.solved).sum())) > 3 * MOST_FAILURES * len(states):
-        tally = training.tally.plus(0, failed, 0)
-        raise SolverError(f"The maximisation failed at {failed} of {len(states)} states.", tally)
+    if (failed := int((~choice.solved).sum())) > MOST_FAILURES * len(states):
+        cause = explain_failures(training.bellman, training.start, states, choice, "training states")
+        raise SolverError(cause, training.tally.plus(0, failed, 0))
     return choice
 
 
 def _sample(training: Training, choice: Choice) -> Sample:
     """The states at which the maximisation succeeded. The others are never trained on."""
     solved = choice.solved
-    return Sample.of(training.box, training.states[solved], choice.value[solved], choice.gradient[solved])
+    return Sample.of(training.box.own, training.states[solved], choice.value[solved], choice.gradient[solved])
 
 
 def subspace(case: Case, training: Training, choice: Choice) -> Approximation:
     """The active subspace of the gradients and its spectrum, with the GP's terms, prior and first fit on it."""
-    model, sizes = training.bellman.model, _sizes(case, training.bellman, training.round, training.kinked)
-    sample = _sample(training, choice)
+    model, sample = training.bellman.model, _sample(training, choice)
+    touching = training.bellman.limits(sample.states).touching(choice.controls[choice.solved])
+    sizes, kinked = _sizes(case, model, training.level), bool(touching.any() and not touching.all())
     try:
-        found = approximate(model, case.method, training.box, sample, sizes, case.solver.dimension, case.seed)
+        found = approximate(
+            case, model, training.box, training.start.basis.lifting.axes, sample, sizes, kinked, training.residual
+        )
     except np.linalg.LinAlgError as error:
         raise SolverError(f"The GP could not be fitted to the gradients ({error}).", training.tally) from None
     misfit, inputs = found.prior.noise, len(model.states) * model.sectors
-    if case.method == "full" and inputs > 10 and misfit > FULL_MISFIT:  # its sweeps are slow, and would be in vain
+    if case.method == "full" and inputs > FULL_INPUTS and misfit > FULL_MISFIT:  # its slow sweeps would be in vain
         raise SolverError(f"A GP on all {inputs} states misses even one Bellman step by {misfit:.0%}.", training.tally)
     return found
 
@@ -108,23 +125,24 @@ def iterate(
     """Sweep and refit until the value function settles, from the first fit or from where it was `resumed`."""
     began, bellman, start = time.perf_counter(), training.bellman, approximation.fitted
     model, data, solved = bellman.model, _sample(training, choice), choice[choice.solved]
-    curved = not flows_out(model, training.box, data.states, solved.controls)
-    first = Progress(start.coefficients, np.inf if training.round else FIRST_HORIZON, curved)
+    first = Progress(start.coefficients, np.inf)
     if resumed:  # its last sweep is made again
         first = replace(resumed, history=resumed.history[:-1])
-    sweeper = Sweeper(bellman, start, data, world)
-    iteration = Iteration(sweeper, approximation.prior, start.coefficients, float(model.discount(data.states).max()))
-    sizes = _sizes(case, bellman, training.round, training.kinked)
-    progress, final = iteration.run(first, solved, sizes, case.solver.max_sweeps, report)
+    stopping = Stopping(case.solver.tolerance, RESIDUAL_SHARE, case.solver.max_sweeps)
+    if training.round < case.solver.rounds - 1:
+        stopping = replace(stopping, tolerance=max(stopping.tolerance, PILOT_TOLERANCE), share=PILOT_RESIDUAL_SHARE)
+    sweeper = Sweeper(bellman, start, data, world, approximation.gram)
+    iteration = Iteration(sweeper, approximation.prior)
+    progress, final = iteration.run(first, solved, stopping, report)
     if progress.outcome == "failed":
-        raise SolverError("The maximisation failed at too many states under the first fit of the GP.", training.tally)
+        failed = bellman.choose(start, data.states, solved)
+        raise SolverError(explain_failures(bellman, start, data.states, failed, "training states"), training.tally)
     last = iteration.last
-    touching = Limits(model, bellman.bounds, sweeper.states).touching(last.choice.controls).values()
-    binding = world.sum(sum(int(on.sum()) for on in touching)) / (sweeper.count * model.sectors)
-    slack = world.concatenate(last.choice.prices[:, model.inequality] == 0).mean(axis=0)
-    draws, left_out = iteration.uncertainty(
-        progress.firmness, DRAWS, LEFT_OUT, np.random.default_rng([case.seed, 3000])
+    binding = world.sum(bellman.limits(sweeper.states).touching(last.choice.controls).sum()) / (
+        sweeper.count * model.sectors
     )
+    slack = world.concatenate(last.choice.prices[:, model.inequality] == 0).mean(axis=0)
+    draws, left_out = iteration.uncertainty(DRAWS, LEFT_OUT, np.random.default_rng([case.seed, 3000]))
     diagnostics = Diagnostics(
         binding_share=float(binding + np.minimum(slack, 1 - slack).sum()),
         state_count=sweeper.count,
@@ -132,19 +150,30 @@ def iterate(
         parallel_seconds=sweeper.parallel_seconds,
         serial_seconds=time.perf_counter() - began - sweeper.parallel_seconds,
     )
-    failed, retried = len(training.states) - sweeper.count + last.failed, progress.history[:, -1].sum()
-    tally = training.tally.plus(len(progress.history), failed, int(choice.retried.sum() + retried))
-    fitted = ValueFunction(start.basis.continued(progress.curved), final)
-    parts = progress, draws, left_out, approximation.spectrum, diagnostics
-    return Candidate(bellman, training.box, training.round, tally, training.settled, fitted, *parts)
+    lost, retried = len(training.states) - sweeper.count + last.failed, progress.history[:, -1].sum()
+    tally = training.tally.plus(len(progress.history), lost, int(choice.retried.sum() + retried))
+    parts = ValueFunction(start.basis, final), progress, draws, left_out, approximation.spectrum, diagnostics
+    return Candidate(bellman, training.box, training.round, training.level, tally, *parts)
 
 
-def solve_rounds(case: Case, model: Equations, start: ValueFunction | None = None) -> Candidate:
-    """All rounds in one process. It stops at one that does not converge."""
+def complete(case: Case, training: Training, world: World, say: Callable[[str], None]) -> Candidate:
+    """The rest of a round, from its states. `say` is told of each sweep."""
+
+    def report(now: Progress) -> None:
+        terms = len(now.coefficients)
+        say(f"round {training.round + 1}, {terms} terms: sweep {len(now.history)}, change {now.history[-1, 0]:.1e}")
+
+    choice = gradients(training, world)
+    return iterate(case, training, choice, world.broadcast(subspace(case, training, choice)), world, report=report)
+
+
+def solve_rounds(
+    case: Case, model: Equations, start: ValueFunction | None = None, say: Callable[[str], None] = lambda _: None
+) -> Candidate:
+    """The planned rounds in one process. They end early at the cap on the sweeps."""
     training = first_sample(case, model, start)
     while True:
-        choice = gradients(training, World())
-        candidate = iterate(case, training, choice, subspace(case, training, choice), World())
-        if candidate.progress.outcome != "converged" or candidate.round + 1 == case.solver.rounds:
+        candidate = complete(case, training, World(), say)
+        if candidate.progress.outcome == "not converged" or candidate.round + 1 == case.solver.rounds:
             return candidate
         training = next_sample(case, candidate)

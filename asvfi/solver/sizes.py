@@ -1,10 +1,38 @@
 """How many terms, lifted coordinates, features and states a round uses."""
 
 from dataclasses import dataclass
+from math import comb
+
+import numpy as np
 
 from asvfi.errors import InputError
 from asvfi.models.equations import Equations
 from asvfi.settings import AccuracySettings, Method, SolverSettings
+
+FULL = 2
+"""The level of the last planned round. The two below it are pilots, and refinement climbs above it."""
+FULL_TERMS, MOST_FULL_TERMS, MOST_TERMS = 400, 2000, 6000
+TERMS_AN_AXIS = 0.5
+"""With features or shared states, each state or trait beyond the first adds this share of `FULL_TERMS`."""
+MOST_TRAITS = 3
+SHARES = (0.15, 0.4, 1.0)
+DEGREES = (5, 9, 20)
+"""By level: the share of the full terms, and the total degree that caps them where there are few axes."""
+FEATURES = (2, 3, 4, 7, 9)
+"""By level: the features beyond one for each of a sector's states."""
+MEMBERS_A_STATE, MEMBERS_A_TRAIT, MEMBERS_A_SECTOR = 16, 12, 8
+MEMBER_SHARES = (0.6, 0.8, 1.0)
+STATES_A_TERM = (1.5, 1.0, 0.7)
+"""A state brings a gradient, so with many inputs it pins down several terms. With few, `FEW_INPUTS` / inputs more."""
+FEW_INPUTS, STATES_A_SHARED_TERM = 3.0, 0.3
+LEAST_STATES = {True: 192, False: 96}
+"""Where states are cheap or sectors differ, and elsewhere."""
+SECONDS = (0.25, 5e-8, 2e-7, 7e-11, 2e-10)
+"""What a round costs in itself, and for each unit of work on the members, the features, the rows and the factors."""
+GROWTH, MEMBER_GROWTH = 2.0, 1.7
+"""The factors on the terms and the members at each level above `FULL`."""
+RATE_DECAY = 0.8
+"""Rates fall as the highest degree to this power, so that the last term keeps its prior."""
 
 
 @dataclass(frozen=True)
@@ -20,7 +48,7 @@ class Shape:
 
     @staticmethod
     def of(model: Equations) -> "Shape":
-        counts = len(model.states), len(model.shared), len(model.controls), min(len(model.sector_traits()), 3)
+        counts = len(model.states), len(model.shared), len(model.controls), len(model.sector_traits())
         return Shape(model.sectors, *counts, coupled=bool(len(model.inequality)))
 
 
@@ -43,69 +71,74 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Sizes:
-    """`kinked` says that bounds bind, which makes the value function rough."""
+    """`rate_share` is the factor on the prior's first rates."""
 
     terms: int
     members: int
     states: int
     features: int
-    tolerance: float
+    rate_share: float
     pilot: bool
-    kinked: bool
 
     @staticmethod
-    def of(shape: Shape, method: Method, settings: SolverSettings, round: int, kinked: bool) -> "Sizes":
-        """Triples below run over the levels: the first pilot, the second, and full size."""
-        last, inputs = round == settings.rounds - 1, shape.own * shape.sectors
-        level = 2 if last else min(round, 2)
-        terms, members, features = _basis_size(shape, method, settings.dimension, level, kinked)
-        terms *= ((0.5, 0.7, 1) if method == "full" else (0.3, 0.5, 1) if shape.own == 1 else (0.15, 0.4, 1))[level]
+    def of(shape: Shape, method: Method, settings: SolverSettings, level: int) -> "Sizes":
+        inputs, traits = shape.own * shape.sectors, min(shape.traits, MOST_TRAITS)
+        planned, beyond = min(level, FULL), max(level - FULL, 0)
+        # The features and one block's states must not say more than all the states do.
+        wanted = settings.dimension or shape.own + FEATURES[min(level, len(FEATURES) - 1)]
+        features = min(wanted, inputs - shape.own) * shape.coupled
+        axes = shape.own + shape.shared + shape.traits + features
+        if method != "lifted":
+            features = inputs if method == "full" else settings.dimension or 1
+            axes = features + shape.shared
+
+        terms = FULL_TERMS * (
+            1 + TERMS_AN_AXIS * (shape.own + shape.shared + traits - 1) * bool(features or shape.shared or traits)
+        )
+        terms = (
+            min(terms / (2 if shape.sectors == 2 and features else 1), MOST_FULL_TERMS)
+            * SHARES[planned]
+            * GROWTH**beyond
+        )
+        degree = max(DEGREES[planned] / (1 if features else axes**0.5), 3) * GROWTH ** (beyond / min(axes, 2))
+        quadratic = comb(shape.own + shape.shared + 2, 2)
+        terms = max(min(terms, comb(round(degree) + axes, axes)), 2 * quadratic, 4 * inputs * (method == "full"))
         if settings.terms:
-            terms = settings.terms if level == 2 else min(terms, settings.terms)
-        terms = max(terms, 8 if settings.terms else 14, 1 + features + shape.own + shape.shared)
-        # A state brings a gradient, so with many inputs it pins down several terms.
-        states = max(96, terms * ((1.5, 1, 0.7)[level] + min(0.2 * shape.shared, 0.3) + 3 / inputs))
+            terms = settings.terms if level >= FULL else min(terms, settings.terms)
+        terms = min(max(terms, 1 + features + shape.own + shape.shared), MOST_TERMS)
+
+        by_trait = min(MEMBERS_A_TRAIT * traits * (traits + 1), MEMBERS_A_SECTOR * (shape.sectors - 1) * shape.own)
+        members = (MEMBERS_A_STATE * shape.own + by_trait) * MEMBER_SHARES[planned] * MEMBER_GROWTH**beyond
+        states = terms * (STATES_A_TERM[planned] + STATES_A_SHARED_TERM * bool(shape.shared) + FEW_INPUTS / inputs)
+        states = max(states, LEAST_STATES[shape.sectors == 1 or traits > 0])
         if settings.states:
-            states = settings.states if level == 2 else min(states, settings.states)
+            states = settings.states if level >= FULL else min(states, settings.states)
+        rate_share = GROWTH ** (-RATE_DECAY * beyond / min(axes, 4))
         return Sizes(
-            int(terms), int(members), int(states), features, settings.tolerance, not last, kinked and level > 0
+            int(terms),
+            int(max(members, quadratic) if features else terms),
+            int(states),
+            features,
+            rate_share,
+            level < FULL,
         )
 
-    def settled(self, change: float, residual: float) -> bool:
-        """Whether a full step is within the tolerance, or small beside the residual, which no sweep can remove."""
-        if self.pilot:
-            return change <= max(self.tolerance, 1e-3, 0.4 * min(residual, 1e-2))
-        return change <= max(self.tolerance, 0.05 * min(residual, 1e-3))
+    def states_for(self, terms: int) -> int:
+        """The states that a smaller basis is tried on: twice its share."""
+        return max(2 * self.states * terms // self.terms, LEAST_STATES[True])
+
+    def seconds(self, shape: Shape, nodes: int) -> float:
+        """About what a round of this size takes on one core. `nodes` counts those of the quadrature."""
+        members, inputs = min(self.members, self.terms), shape.own * shape.sectors
+        lifting = self.states * nodes * shape.sectors * (members + 8 * self.features * shape.own)
+        link = self.states * nodes * self.terms * bool(self.features or shape.shared)
+        normal = self.states * self.terms**2 * (1 + min(inputs, max(self.features + 3, members / 6)))
+        return float(np.dot(SECONDS, [1, lifting, link, normal, self.terms**3]))
 
     def estimate(self, shape: Shape, nodes: int, accuracy: AccuracySettings) -> Estimate:
-        """`nodes` counts those of the quadrature. The constants are rounded up from runs of the built-in models."""
-        numbers = self.states * shape.sectors
+        """The constants are rounded up from runs of the built-in models."""
         link = self.features**2 / 2 * self.terms
         held = max(12 * self.states, 6 * (accuracy.states + accuracy.paths * accuracy.periods))
         memory = 3e8 + 8 * (held * shape.sectors * (shape.own + shape.controls) + 12 * self.terms**2 + 3 * link)
         memory += 8 * 30 * nodes * shape.sectors * (self.members + 2 * self.features)
-        sweep = numbers * (nodes * (self.members + 8 * self.features * shape.own) + self.members**2 / 8) * 8e-9
-        fit = self.states * (self.terms**2 * (self.features + 2) + 30 * link * self.features) * 6e-11
-        return Estimate(memory, 0.3 + 5 * (sweep + fit))
-
-
-def _basis_size(
-    shape: Shape, method: Method, dimension: int | None, level: int, kinked: bool
-) -> tuple[float, float, int]:
-    """Terms before a pilot's cut, lifted members and features."""
-    own, shared, traits, inputs = shape.own, shape.shared, shape.traits, shape.own * shape.sectors
-    if method == "full":
-        return max(min(40 * 4 ** min(inputs + shared - 1, 3), 800), 4 * inputs), 2 * inputs, inputs
-    roughness = 1 + kinked * (0, 0.5, 1)[level] * (3 if own == 1 else 0.5)
-    terms = min(400 * (1 + 0.3 * (own - 1) + 0.8 * shared + 0.4 * traits) * roughness, 2000) * (
-        1.25 if shared > 3 else 1
-    )
-    members = (16 * own + 10 * traits * (traits + 1)) * min(roughness, 2.4) * (0.6, 0.8, 1)[level]
-    # The features and one block's states must not say more than all the states do.
-    features = min(dimension or (3, 2 + own, 4 if kinked else 5)[level], inputs - own) if shape.coupled else 0
-    if method == "linear":
-        return min(terms, 32 * (dimension or 1) ** 2 * 4**shared), members, features
-    if not features:  # one function of a block's states, or a sum of such
-        terms = min(terms, 32 * (1 + 1.5 * kinked * level) * 4 ** (own + shared + traits - 1))
-        return terms, terms, 0
-    return terms / 2 if shape.sectors == 2 else terms, members, features
+        return Estimate(memory, self.seconds(shape, nodes))

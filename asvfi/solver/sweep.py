@@ -2,36 +2,50 @@
 
 import time
 from dataclasses import dataclass
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
 from asvfi.bellman.lagrangian import next_nodes
 from asvfi.bellman.newton import Response
-from asvfi.bellman.operator import Bellman, Choice
-from asvfi.models.equations import Array, States
+from asvfi.bellman.operator import Bellman, Choice, assign
+from asvfi.bellman.quadrature import on_nodes
+from asvfi.models.equations import Array, States, stack
+from asvfi.models.expressions import Field
 from asvfi.parallel import World
-from asvfi.solver.approximation import Sample
+from asvfi.solver.fitting import Sample
 from asvfi.value.function import ValueFunction
 from asvfi.value.lifting import Lifted
 from asvfi.value.regression import Rows, Terms, inner_products
 
 MOST_FAILURES = 0.1
 """A sweep that fails at a larger share of the states is of no use."""
+OUTLIER, HARMLESS = 5.0, 1e-4
+"""A state whose residual is suddenly this many times its own, the mean one and `HARMLESS` counts as failed.
+
+The fit is then not concave at its next state, and its maximum says nothing of the true one.
+"""
+MOST_STRIKES = 3
+"""A state that has failed so often is left out for the rest of the round."""
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """`choice` is this rank's share, and the rest is summed over ranks.
+    """`choice`, the `squares` of the residuals and the `strikes` are this rank's share, and the rest is summed.
 
-    `pull` is the right-hand side of the regression of TV - V, and `residual` the relative size of TV - V. `cross` is
-    the derivative of the right-hand side of TV by the coefficients.
+    `right` is the right-hand side of the regression of TV - V, and `cross` the derivative of that of TV by the
+    coefficients. `size` is the weighted square of TV's gradients, and `residual` the size of TV - V's relative to them.
     """
 
     coefficients: Array
     choice: Choice
-    pull: Array
-    cross: Array
+    squares: Array
+    strikes: Array
+    right: Array
+    cross: Array | None
     residual: float
+    size: float
     failed: int
     retried: int
 
@@ -39,17 +53,22 @@ class Sweep:
 class Sweeper:
     """Sweeps at fixed states, on a fixed basis. Each rank solves and sums its own share of the states."""
 
-    def __init__(self, bellman: Bellman, start: ValueFunction, sample: Sample, world: World) -> None:
+    def __init__(
+        self, bellman: Bellman, start: ValueFunction, sample: Sample, world: World, gram: Array | None = None
+    ) -> None:
+        """`gram` is the normal matrix, if it is at hand."""
         began = time.perf_counter()
         self.bellman, self.basis, self.world, self.count = bellman, start.basis, world, len(sample.values)
         self.share = world.share(self.count)
         self.states, self.weights = sample.states[self.share], sample.weights[self.share]
         self.parts = [(part, self._rows(part)) for part in bellman.batches(start, len(self.states), fitting=True)]
-        gram = np.zeros((len(self.basis),) * 2)
-        for _, rows in self.parts:
-            gram += rows.gram()
+        mine = (
+            0.0
+            if gram is not None
+            else reduce(iadd, (rows.gram() for _, rows in self.parts), np.zeros((len(self.basis),) * 2))
+        )
         self.parallel_seconds = time.perf_counter() - began
-        self.gram = world.sum(gram)
+        self.gram = world.sum(mine) if gram is None else gram
 
     def _rows(self, part: slice | Array) -> Rows:
         return Rows(self.basis, self.states.own[part], self.states.shared[part], self.weights[part])
@@ -57,61 +76,97 @@ class Sweeper:
     def _ahead(self, rows: Rows, states: States, choice: Choice, response: Response) -> Array:
         """The rows' inner products with beta E term(x'(x)), for each term."""
         model, rule, basis = self.bellman.model, self.bellman.rule, self.basis
-        controls = np.where(choice.solved[:, None, None], choice.controls, model.guess(states))
-        own, shared, _ = next_nodes(model, rule, states, controls)
+        controls = np.where(choice.solved[:, None, None], choice.controls, self.bellman.guess(states))
+        own, shared, jets = next_nodes(model, rule, states, controls)
         cloud = Lifted(basis.lifting, own, rule.inner.weights, len(rule.outer))
-        lifted, slopes = cloud.coordinates(), cloud.slopes()
-        shared = shared.reshape(len(states), len(rule.outer), -1)
-        points, rows_out, count, sectors = response.source.shape
-        inputs, weighted = count * sectors, rows.weighted
+        lifted, shared = cloud.coordinates(), shared.reshape(len(states), len(rule.outer), -1)
+        points, _, count, sectors = response.source.shape
+        inputs, directions = count * sectors, rows.weighted
         if rows.few_inputs:  # follow each input, and else each member's slope
-            weighted = np.broadcast_to(np.eye(inputs).reshape(inputs, count, sectors), (points, inputs, count, sectors))
-        moved = np.einsum("ntsd,nfsd->nftd", response.own, weighted)
-        through = inner_products(weighted, response.source)
-        moved += (through @ response.spread.reshape(points, rows_out, inputs)).reshape(moved.shape)
+            directions = np.broadcast_to(
+                np.eye(inputs).reshape(inputs, count, sectors), (points, inputs, count, sectors)
+            )
+        through = inner_products(directions, response.source)
+
+        def followed(slopes: list[Field]) -> Array:
+            """The change along each direction (points, directions, sectors) of a function with these slopes."""
+            by_unknown, by_state = np.split(stack(slopes, points, sectors), [len(model.unknowns)], axis=1)
+            direct = np.einsum("nusd,nud->nsd", response.own, by_unknown) + by_state
+            return np.einsum("nsd,nfsd->nfd", direct, directions) + through @ np.einsum(
+                "nrud,nud->nrd", response.spread, by_unknown
+            )
+
+        mean_moves = [followed([0.0 if on_nodes(slope) else rule.mean(slope) for slope in jet.slopes]) for jet in jets]
+        pairs = [(np.stack(mean_moves, axis=2), cloud.slopes())]
+        for state, jet in enumerate(jets):  # a slope that differs between the nodes stays inside the expectation
+            for variable in (v for v, slope in enumerate(jet.slopes) if on_nodes(slope)):
+                change = followed([float(v == variable) for v in range(len(jet.slopes))])
+                pairs.append((change[:, :, None], cloud.slopes(jet.slopes[variable])[:, :, :, state, None]))
+        moves, slopes = (
+            np.concatenate(side, axis=-2) if len(pairs) > 1 else side[0] for side in zip(*pairs, strict=True)
+        )
         values, products = np.zeros(1), np.zeros(1)
         for node, share in enumerate(rule.outer.weights[:, None] * model.discount(states) * choice.solved):
             terms = Terms.at(basis, lifted[:, node], shared[:, node])
             values = values + terms.value * share[:, None]
-            products = products + terms.along(inner_products(moved, slopes[:, node]) * share[:, None, None])
+            products = products + terms.along(inner_products(moves, slopes[:, node]) * share[:, None, None])
         return (rows.times_gradients if rows.few_inputs else rows.times)(values, products)
 
     def _residuals(self, rows: Rows, coefficients: Array, choice: Choice) -> tuple[Array, Array]:
-        """TV - V in value and gradient. A state at which the maximisation failed has none, so it trains nothing."""
+        """TV - V in value and gradient, which are zero where the maximisation failed."""
         values, gradients = rows.fitted(coefficients)
-        solved = choice.solved
-        return np.where(solved, choice.value - values, 0), np.where(
-            solved[:, None, None], choice.gradient - gradients, 0
-        )
+        return np.nan_to_num(choice.value - values), np.nan_to_num(choice.gradient - gradients)
 
-    def sweep(self, coefficients: Array, start: Choice, curved: bool) -> Sweep:
-        """`curved` is the rule for V beyond its box, which does not touch the rows at the training states."""
-        if curved != self.basis.lifting.curved:
-            self.basis = self.basis.continued(curved)
+    def sweep(self, coefficients: Array, start: Choice, last: Sweep | None = None, derivative: bool = True) -> Sweep:
+        """From the choices `start`, after the accepted sweep `last`. Without `derivative`, `cross` is left out."""
         began, fitted, model = time.perf_counter(), ValueFunction(self.basis, coefficients), self.bellman.model
-        pull, cross, choices, square, failed = np.zeros(len(self.basis)), np.zeros_like(self.gram), [start[:0]], 0.0, 0
+        right, cross = np.zeros(len(self.basis)), np.zeros_like(self.gram) if derivative else None
+        choice, squares, size, failed = Choice.blank(model, len(self.states)), np.zeros(len(self.states)), 0.0, 0
+        bound, strikes = (
+            np.full(len(squares), np.inf),
+            np.zeros(len(squares), int) if last is None else last.strikes.copy(),
+        )
+        if last is not None:
+            bound = OUTLIER**2 * np.maximum(last.squares, max(last.residual, HARMLESS) ** 2 * last.size / self.count)
         with np.errstate(all="ignore"):
             for part, rows in self.parts:
+                if failed > MOST_FAILURES * self.count:  # the sweep is lost already
+                    break
                 states = self.states[part]
-                choice = Choice.blank(model, len(states))
-                if failed <= MOST_FAILURES * self.count:  # else the sweep is lost already
-                    choice, response = self.bellman.step(fitted, states, start[part], respond=True)
-                    moments, squares = rows.moments(*self._residuals(rows, coefficients, choice))
-                    pull, square = pull + moments, square + squares.sum()
-                    cross += self._ahead(rows, states, choice, response)
-                    if not choice.solved.all():  # their rows are in the normal matrix, and must cancel
-                        cross += (
-                            model.discount(states).min()
-                            * self._rows(part.start + np.flatnonzero(~choice.solved)).gram()
-                        )
-                choices.append(choice)
-                failed += int((~choice.solved).sum())
-        choice = Choice.join(choices)
+                found, response = self.bellman.step(fitted, states, start[part], respond=derivative, persist=False)
+                values, gradients = self._residuals(rows, coefficients, found)
+                squares[part] = rows.squares(gradients)
+                found.solved[:] &= (squares[part] <= bound[part]) & (strikes[part] < MOST_STRIKES)
+                strikes[part] += ~found.solved
+                right += rows.moments(values * found.solved, gradients * found.solved[:, None, None])
+                size += rows.squares(found.gradient)[found.solved].sum()
+                if cross is not None:
+                    cross += self._ahead(rows, states, found, response)
+                    if not found.solved.all():  # their rows are in the normal matrix, and must cancel
+                        lost = self._rows(part.start + np.flatnonzero(~found.solved))
+                        cross += model.discount(states).min() * lost.gram()
+                assign(choice, part, found, slice(None))
+                failed += int((~found.solved).sum())
         self.parallel_seconds += time.perf_counter() - began
-        summed, cross = self.world.sum(np.append(pull, [square, failed, choice.retried.sum()])), self.world.sum(cross)
-        usable = np.isfinite(summed).all() and np.isfinite(cross).all() and summed[-2] <= MOST_FAILURES * self.count
-        residual = float(np.sqrt(summed[-3] / self.count)) if usable else np.inf
-        return Sweep(coefficients, choice, summed[:-3], cross, residual, int(summed[-2]), int(summed[-1]))
+        square, size, failed, retried = self.world.sum(
+            [squares[choice.solved].sum(), size, failed, choice.retried.sum()]
+        )
+        right, cross = self.world.sum(right), None if cross is None else self.world.sum(cross)
+        finite = all(np.isfinite(part).all() for part in (square + size, right, cross) if part is not None)
+        size = size or self.count
+        residual = float(np.sqrt(square / size)) if finite and failed <= MOST_FAILURES * self.count else np.inf
+        return Sweep(
+            coefficients,
+            choice,
+            np.minimum(squares, bound),
+            strikes,
+            right,
+            cross,
+            residual,
+            size,
+            int(failed),
+            int(retried),
+        )
 
     def leave_one_out(self, sweep: Sweep, upper: Array, count: int) -> Array:
         """The errors of the value, per sector, at `count` of the states had each been left out of a refit."""

@@ -1,53 +1,76 @@
 """Three ways to features z = W y: learned in lifted coordinates, linear in the inputs, and the inputs themselves."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from asvfi.value.chebyshev import Array, Axis
-from asvfi.value.lifting import Lifting
-from asvfi.value.regression import gradient_weights, inner_products
+from asvfi.value.axis import Array, Axis
+from asvfi.value.lifting import Lifting, batches
+from asvfi.value.regression import inner_products, widths
+
+ALTERNATIONS = 10
+ROUGHNESS_WEIGHT = 1e-9
+_SHORT_SLOPE = 1e-4
+_NOTHING_LEFT = 1e-13
+_TINY = 1e-300
 
 
-def gradient_moments(lifting: Lifting, own: Array, gradients: Array, weights: Array) -> Array:
-    """Each point's weighted inner products among the lifted slopes and, last, its gradient: (points, m + 1, m + 1)."""
-    columns = np.concatenate([lifting.at(own).slopes()[:, 0], gradients[:, None]], axis=1)
-    columns *= gradient_weights(lifting.axes, weights, own.shape[2])
-    return inner_products(columns, columns)
+class Pursuit:
+    """Directions in a lifting whose slopes span given gradients, with a free multiplier at each point.
 
-
-def learn_directions(moments: Array, roughness: Array) -> tuple[Array, Array]:
-    """Directions (most, members) whose slopes best span the gradients, and the share (points, most) that each explains.
-
-    Each comes from alternating least squares, between the direction and its multiplier at each point, on what the
-    earlier ones leave unexplained. `roughness` (most, members) penalises wiggles that the data do not call for.
+    `roughness` (members,) penalises wiggles that the data do not call for.
     """
-    moments = moments.copy()
-    points, (most, size) = len(moments), roughness.shape
-    total = moments[:, -1, -1].sum() or 1.0
-    original = moments[:, :-1, :-1].mean(axis=0)
-    directions, shares = np.zeros((most, size)), np.zeros((points, most))
-    for number in range(most):
-        gram, target = np.ascontiguousarray(moments[:, :-1, :-1]).reshape(points, -1), moments[:, :-1, -1]
-        left = moments[:, -1, -1] / total
-        if left.sum() < 1e-14:
-            return directions[:number], shares[:, :number]
-        penalty = np.diag(roughness[number] * np.trace(original) / size * 1e-9 * points)
-        root = np.linalg.cholesky(gram.sum(axis=0).reshape(size, size) + penalty)
+
+    def __init__(self, lifting: Lifting, own: Array, roughness: Array) -> None:
+        self.lifting, self.own, self.size = lifting, own, len(lifting)
+        self._gram = np.concatenate([inner_products(slopes, slopes) for _, slopes in self._slopes()])
+        self.mean_gram = self._gram.mean(axis=0)
+        self._penalty = np.diag(roughness * np.trace(self.mean_gram) / self.size * ROUGHNESS_WEIGHT * len(own))
+
+    def _slopes(self) -> Iterator[tuple[slice, Array]]:
+        for part in batches(len(self.own), self.size * self.own[0].size):
+            yield part, self.lifting.at(self.own[part]).slopes()[:, 0] * widths(self.lifting.axes)
+
+    def extended(self, given: Array, gradients: Array, count: int) -> tuple[Array, Array]:
+        """The `given` directions and `count` more, and each one's share (points, directions) of the gradients.
+
+        Each new one comes from alternating least squares, between the direction and its multipliers, on what the
+        earlier ones leave unexplained.
+        """
+        scaled = (gradients * widths(self.lifting.axes))[:, None]
+        scaled = scaled / (np.linalg.norm(scaled) or 1.0)
+        target = np.concatenate([inner_products(slopes, scaled[part])[:, :, 0] for part, slopes in self._slopes()])
+        gram, directions = self._gram.copy(), list(given)
+        shares: list[Array] = []
+        for number in range(len(given) + count):
+            if number >= len(given):
+                if 1 - np.sum(shares) < _NOTHING_LEFT or not target.any():
+                    break
+                directions.append(self._best(gram, target, np.reshape(directions, (-1, self.size))))
+            column, along = gram @ directions[number], target @ directions[number]
+            length = column @ directions[number] + _NOTHING_LEFT * (
+                directions[number] @ self.mean_gram @ directions[number]
+            )
+            gram -= column[:, :, None] * (column / length[:, None])[:, None, :]
+            target = target - column * (along / length)[:, None]
+            shares.append(along**2 / length)
+        return np.reshape(directions, (-1, self.size)), np.reshape(shares, (-1, len(self.own))).T
+
+    def _best(self, gram: Array, target: Array, earlier: Array) -> Array:
+        size, flat = self.size, gram.reshape(len(gram), -1)
+        root = np.linalg.cholesky(gram.sum(axis=0) + self._penalty)
         whitened = np.linalg.solve(root, target.T)
         direction = np.linalg.solve(root.T, np.linalg.eigh(whitened @ whitened.T)[1][:, -1])
-        for _ in range(30):
-            length = gram @ np.outer(direction, direction).ravel()
-            multiplier = target @ direction / (length + 1e-4 * np.median(length) + 1e-300)
+        for _ in range(ALTERNATIONS):
+            length = flat @ np.outer(direction, direction).ravel()
+            multiplier = target @ direction / (length + _SHORT_SLOPE * np.median(length) + _TINY)
             multiplier /= np.sqrt(np.mean(multiplier**2))
-            direction = np.linalg.solve((multiplier**2 @ gram).reshape(size, size) + penalty, multiplier @ target)
-        earlier = directions[:number]
-        direction -= earlier @ original @ direction @ earlier
-        direction /= np.sqrt(direction @ original @ direction)
-        directions[number] = direction * np.sign(direction[np.argmax(np.abs(direction))])
-        column = moments[:, :, :-1] @ direction
-        length = column[:, :-1] @ direction
-        moments -= column[:, :, None] * (column / (length[:, None] + 1e-12))[:, None, :]
-        shares[:, number] = left - moments[:, -1, -1] / total
-    return directions, shares
+            direction = np.linalg.solve((multiplier**2 @ flat).reshape(size, size) + self._penalty, multiplier @ target)
+        direction -= (
+            np.linalg.solve(earlier @ self.mean_gram @ earlier.T, earlier @ self.mean_gram @ direction) @ earlier
+        )
+        direction /= np.sqrt(direction @ self.mean_gram @ direction)
+        return direction * np.sign(direction[np.argmax(np.abs(direction))])
 
 
 def linear_lifting(axes: list[Axis], weights: Array) -> tuple[Lifting, Array]:

@@ -1,4 +1,4 @@
-"""The fitted: a function of the lifted coordinates y, of a few features z = W y, and of shared inputs s,
+"""The value function: a function of the lifted coordinates y, of a few features z = W y, and of shared inputs s,
 
     f(x, s) / blocks = G(y, s) = sum_i  coefficient_i  y_{f(i)}  T_{k(i)}(z, s).
 
@@ -9,22 +9,14 @@ Far from its data a polynomial in a weak feature has any shape, and a maximiser 
 factors T_k have axes longer than the data need, and go on linearly beyond them.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from asvfi.value.chebyshev import (
-    Array,
-    Axis,
-    Chebyshev,
-    Location,
-    axes_from,
-    axes_table,
-    pairs,
-    to_inputs,
-)
+from asvfi.value.axis import Array, Axis, Location, axes_from, axes_table
+from asvfi.value.chebyshev import Chebyshev, pairs, to_inputs
 from asvfi.value.lifting import Lifting, batches, close_downwards
 
 MANY_BLOCKS = 50
@@ -57,10 +49,6 @@ class Basis:
 
     def __len__(self) -> int:
         return len(self.terms)
-
-    def continued(self, curved: bool) -> "Basis":
-        """The same terms, with another rule beyond the box."""
-        return Basis(replace(self.features, lifting=replace(self.features.lifting, curved=curved)), self.terms)
 
     @property
     def dimension(self) -> int:
@@ -108,6 +96,11 @@ class ValueFunction:
         second = [first[a] @ basis.link.derivatives[b] for a, b in pairs(len(first))]
         return np.array([series, *first, *second])
 
+    @cached_property
+    def additive(self) -> Array:
+        """Each member's coefficient, where there is no feature and no shared input."""
+        return np.bincount(self.basis.member, self.coefficients, len(self.basis.lifting))
+
     def link(self, lifted: Array, shared: Array, second: bool = True) -> LinkJets:
         """G at lifted (points, members) and shared (points, shared). Without `second`, `partners` may be zero."""
         basis = self.basis
@@ -119,7 +112,7 @@ class ValueFunction:
         weights = lifted.T[:used]
         factor, partners = rows[0], np.zeros((len(lifted), basis.leading, lifted.shape[1]))
         if (second and dimension) or outside:
-            slopes, hessian = to_inputs(where, list(rows[1:]), curved=False)
+            slopes, hessian = to_inputs(where, list(rows[1:]), [False] * count)
             for axis in outside:  # the mean of the slopes at the edge and at the point, times the distance
                 factor = factor + (slopes[axis] / where[axis].slope + rows[1 + axis]) / 2 * where[axis].beyond
             curvature = np.einsum("abfn,fn->nab", np.array(hessian)[: basis.leading, :dimension], weights)
@@ -145,8 +138,12 @@ class ValueFunction:
         lifting, gradient = self.basis.lifting, np.empty(own.shape)
         for part in batches(len(own), 2 * len(lifting) * own.shape[2] + 8 * len(self.basis)):
             cloud = lifting.at(own[part])
-            series = self.link(cloud.coordinates()[:, 0], shared[part], second=False).gradient
-            gradient[part] = np.stack(cloud.jets(series[:, None])[0], axis=1)[:, :, 0, 0]
+            series = (
+                self.link(cloud.coordinates()[:, 0], shared[part], second=False).gradient[:, None]
+                if self.basis.link.axes
+                else self.additive
+            )
+            gradient[part] = np.stack(cloud.jets(series)[0], axis=1)[:, :, 0, 0]
         return gradient
 
     def variables(self) -> dict[str, tuple[tuple[str, ...], Array]]:
@@ -154,6 +151,7 @@ class ValueFunction:
         features = self.basis.features
         return {
             "state_axes": (("own_state", "low_high_warp"), axes_table(features.lifting.axes)),
+            "state_powers": (("own_state",), np.array([axis.power for axis in features.lifting.axes])),
             "curved": ((), np.array(features.lifting.curved)),
             "loadings": (("loading", "sector"), features.lifting.loadings),
             "members": (("member", "member_index"), features.lifting.members),
@@ -166,7 +164,7 @@ class ValueFunction:
     @staticmethod
     def from_variables(stored: Any) -> "ValueFunction":
         lifting = Lifting(
-            axes_from(stored["state_axes"].values),
+            axes_from(stored["state_axes"].values, stored["state_powers"].values),
             stored["loadings"].values,
             stored["members"].values,
             bool(stored["curved"]),

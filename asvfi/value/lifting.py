@@ -3,20 +3,24 @@
     y_f = mean_j  loading_f(j) T_f(x_j).
 
 A loading is 1 where blocks are alike, and a polynomial in their traits where they differ. The first coordinate is 1.
-Outside its box a member goes on by its second-order Taylor expansion in t or, unless `curved`, linearly. The first is
-more accurate. The second cannot blow up a small error at the edge, where the curvature of degree k grows as k^4.
+Outside its axes a member goes on linearly or, if `curved`, by its second-order Taylor expansion in t. The first cannot
+blow up a small error at the edge, where the curvature of degree k grows as k^4. The second suits a quadratic.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 
-from asvfi.value.chebyshev import Array, Axis, Chebyshev, Field, pairs, to_inputs
+from asvfi.value.axis import Array, Axis, Field
+from asvfi.value.chebyshev import Chebyshev, pairs, to_inputs
 
 MOST_LOADINGS = 64
+_DENSE_MEMBERS = 150
 
 
 def batches(count: int, numbers_a_point: int) -> Iterator[slice]:
@@ -51,10 +55,10 @@ class Lifting:
     axes: list[Axis]
     loadings: Array
     members: Array
-    curved: bool = True
+    curved: bool = False
 
     @staticmethod
-    def spanning(axes: list[Axis], loadings: Array, wanted: Array, curved: bool = True) -> "tuple[Lifting, Array]":
+    def spanning(axes: list[Axis], loadings: Array, wanted: Array, curved: bool = False) -> "tuple[Lifting, Array]":
         """The smallest lifting that holds the wanted members and their derivatives, and their places in it."""
         members, places = close_downwards(wanted, fixed=1)
         return Lifting(axes, loadings, members, curved), places
@@ -63,19 +67,30 @@ class Lifting:
         return len(self.members)
 
     @cached_property
+    def curves(self) -> list[bool]:
+        """Beyond which axes the members are curved. One with a power goes on as that power."""
+        return [self.curved and not axis.power for axis in self.axes]
+
+    @cached_property
     def polynomials(self) -> Chebyshev:
         return Chebyshev(self.axes, self.members[:, 1:], self.members[:, 0])
 
     @cached_property
-    def _jet_matrix(self) -> Array:
-        first = [derivative.toarray() for derivative in self.polynomials.derivatives]
-        second = [first[a] @ first[b] for a, b in pairs(len(first))]
-        return np.hstack(first + second)
+    def _jet_matrices(self) -> dict[int, Any]:
+        """By their number of rows, the matrices of `differentiate`: dense while they are small."""
+        first = self.polynomials.derivatives
+        every = first + [first[a] @ first[b] for a, b in pairs(len(first))]
+        stacked = {rows: scipy.sparse.hstack(every[:rows], format="csc") for rows in (len(first), len(every))}
+        return {rows: matrix.toarray() if len(self) <= _DENSE_MEMBERS else matrix for rows, matrix in stacked.items()}
+
+    @cached_property
+    def slope_matrices(self) -> list[Any]:
+        return [matrix.toarray() if len(self) <= _DENSE_MEMBERS else matrix for matrix in self.polynomials.derivatives]
 
     def differentiate(self, series: Array, rows: int) -> Array:
         """Series (..., members) to those of the first `rows` that `to_inputs` takes, (..., rows, members)."""
-        derivatives = series.reshape(-1, len(self)) @ self._jet_matrix[:, : rows * len(self)]
-        return derivatives.reshape(*series.shape[:-1], rows, len(self))
+        derivatives = series.reshape(-1, len(self)) @ self._jet_matrices[rows]
+        return np.ascontiguousarray(derivatives).reshape(*series.shape[:-1], rows, len(self))
 
     def at(self, own: Array) -> "Lifted":
         """The lifting of plain points (points, inputs of a block, blocks)."""
@@ -132,8 +147,7 @@ class Lifted:
     def average_slope(self, averages: Array, axis: int) -> Array:
         """Turn results of `average` into the same for the members' derivatives by t."""
         size = len(self.lifting)
-        matrix = self.lifting._jet_matrix[:, axis * size : (axis + 1) * size]
-        return (averages.reshape(-1, size) @ matrix.T).reshape(averages.shape)
+        return (averages.reshape(-1, size) @ self.lifting.slope_matrices[axis].T).reshape(averages.shape)
 
     def coordinates(self) -> Array:
         """The lifted coordinates y, (points, outer, members)."""
@@ -145,7 +159,8 @@ class Lifted:
                 steps[axis] = step = location.beyond
                 fields.append(step)
                 fields += [
-                    step * other * (self.lifting.curved / 2 if before == axis else 1) for before, other in steps.items()
+                    step * other * (self.lifting.curves[axis] / 2 if before == axis else 1)
+                    for before, other in steps.items()
                 ]
                 orders += [(axis,), *((axis, before) for before in steps)]
         total = np.zeros((*self.shape[:2], len(self.lifting)))
@@ -157,27 +172,40 @@ class Lifted:
 
     def sum_series(self, series: Array) -> Array:
         """Series (rows, members) or (points, outer, rows, members) as values (points, outer, rows, inner, blocks)."""
+        if series.ndim == 2:
+            return np.moveaxis((series @ self._table.reshape(len(self._table), -1)).reshape(-1, *self.shape), 0, 2)
         return (series @ self._matrix).reshape(*self.shape[:2], -1, *self.shape[2:])
 
     def jets(self, series: Array) -> tuple[list[Array], list[list[Array]]]:
-        """The gradient and Hessian, by each block's inputs on the cloud, of series (points, outer, members)."""
+        """The gradient and Hessian, by each block's inputs on the cloud, of series ([points, outer,] members)."""
         count = len(self.where)
         rows = self.lifting.differentiate(series, count * (count + 3) // 2)
-        return to_inputs(self.where, list(self.sum_series(rows).transpose(2, 0, 1, 3, 4)), self.lifting.curved)
+        return to_inputs(self.where, list(self.sum_series(rows).transpose(2, 0, 1, 3, 4)), self.lifting.curves)
 
-    def slopes(self) -> Array:
-        """Each member's derivative, averaged over inner nodes, (points, outer, members, axes, blocks)."""
-        size, derivatives = len(self.lifting), self.lifting.polynomials.derivatives
+    def one_series(self, series: Array) -> tuple[Array, list[Array], list[list[Array]]]:
+        """As `jets` for a series (members,) that is the same at all points, after its values on the cloud."""
+        count = len(self.where)
+        rows = np.vstack([series, self.lifting.differentiate(series, count * (count + 3) // 2)])
+        value, *derivatives = self.sum_series(rows).transpose(2, 0, 1, 3, 4)
+        gradient, hessian = to_inputs(self.where, derivatives, self.lifting.curves)
+        for inner, outer, at in zip(derivatives, gradient, self.where, strict=False):
+            if at.beyond is not None:  # the mean of the slopes at the edge and at the point, times the distance
+                value = value + (inner + outer / at.slope) / 2 * at.beyond
+        return value, gradient, hessian
+
+    def slopes(self, factor: Field = 1.0) -> Array:
+        """Each member's slope times `factor`, averaged over inner nodes, (points, outer, members, axes, blocks)."""
+        size, derivatives = len(self.lifting), self.lifting.slope_matrices
 
         def mean(field: Field) -> Array:
-            weights = np.broadcast_to(field * self.weights[:, None], self.shape)
+            weights = np.broadcast_to(field * (factor * self.weights[:, None]), self.shape)
             return np.einsum("fncqd,ncqd->fncd", self._table, weights).reshape(size, -1)
 
         slopes = np.empty((*self.shape[:2], size, len(self.where), self.shape[3]))
         for axis, at in enumerate(self.where):
             slope = derivatives[axis] @ mean(at.slope)
             for other, along in enumerate(self.where):
-                if along.beyond is not None and (self.lifting.curved or other != axis):
+                if along.beyond is not None and (self.lifting.curves[axis] or other != axis):
                     slope += derivatives[axis] @ (derivatives[other] @ mean(at.slope * along.beyond))
             slopes[:, :, :, axis] = slope.reshape(size, *self.shape[:2], -1).transpose(1, 2, 0, 3)
         return slopes

@@ -11,14 +11,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.linalg
 
-from asvfi.value.chebyshev import Array
+from asvfi.value.axis import Array
 
 POWER = 0.8
 """Costs grow as degree**POWER: a little slower than for an analytic function, which leaves room for kinks."""
 LARGEST_RATE = 9.0
-HIGHEST_DEGREE = 96
+LARGEST_COST = 60.0
+HIGHEST_DEGREE = 256
 SMALLEST_NOISE = 1e-7
-_ROUNDING = 1e-13
+ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,17 @@ class Prior:
         return np.column_stack([np.ones(len(terms)), -1.0 * terms[:, 1 : 1 + self.own].any(axis=1), -degrees])
 
     def deviations(self, terms: Array) -> Array:
-        return np.exp(self.covariates(terms) @ [self.level, self.lifted_cost, *self.rates])
+        return np.exp(
+            self.level + np.maximum(self.covariates(terms)[:, 1:] @ [self.lifted_cost, *self.rates], -LARGEST_COST)
+        )
+
+    def precision(self, terms: Array) -> Array:
+        """What the prior adds to the diagonal of the normal matrix. The constant is left free."""
+        return terms.any(axis=1) * (self.noise / self.deviations(terms)) ** 2
 
     def ridge(self, terms: Array, gram: Array) -> Array:
-        """What the prior adds to the diagonal of the normal matrix. The constant is left free."""
-        return terms.any(axis=1) * ((self.noise / self.deviations(terms)) ** 2 + _ROUNDING * np.diag(gram))
+        """The same, and enough besides to keep the matrix positive under rounding."""
+        return self.precision(terms) + terms.any(axis=1) * ROUNDING * np.diag(gram)
 
     def choose(self, count: int, members: int, link: bool = True) -> Array:
         """The `count` likeliest terms on at most `members` lifted members. Without `link`, only those in y alone."""
@@ -71,7 +78,9 @@ class Prior:
                 heapq.heappush(waiting, (cost + more, (*term[: 1 + axis], degree + 1, *term[2 + axis :]), axis))
         return np.array(chosen)
 
-    def tuned(self, terms: Array, gram: Array, moments: Array, square: float, rows: float, least: Array) -> "Prior":
+    def tuned(
+        self, terms: Array, gram: Array, moments: Array, square: float, rows: float, least: Array, updates: int
+    ) -> "Prior":
         """The prior of greatest evidence, by MacKay's updates.
 
         `square` is the data's weighted sum of squares, and `rows` their number of independent numbers. No rate
@@ -84,7 +93,7 @@ class Prior:
         highest = np.array([np.inf, 5.0, *[LARGEST_RATE] * len(self.rates)])
         pull = np.array([1e-3, *[0.3] * (len(start) - 1)])
         point = np.clip(start, lowest, highest)
-        for _ in range(6):
+        for _ in range(updates):
             ridge = prior.ridge(terms, gram)
             root = inverse_root(gram, ridge)
             mean = root @ (moments @ root)
@@ -102,6 +111,7 @@ class Prior:
                 step[movable] = np.linalg.lstsq(curvature, slope[movable])[0]
                 point = np.clip(point + step, lowest, highest)
             noise = max(noise, SMALLEST_NOISE)
+            point[0] = np.clip(point[0], start[0] - LARGEST_COST, start[0] + LARGEST_COST)
             prior = replace(prior, level=point[0], lifted_cost=point[1], rates=point[2:], noise=noise)
         return prior
 

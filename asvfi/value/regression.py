@@ -8,11 +8,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse
 from scipy.linalg import solve_triangular
 
-from asvfi.value.chebyshev import Array, Axis
+from asvfi.value.axis import Array, Axis
 from asvfi.value.function import Basis
 from asvfi.value.lifting import batches
+
+SMALL_GRADIENT = 0.03
+"""Where the gradient passes through zero, errors are relative to at least this share of its median size."""
 
 
 def widths(axes: list[Axis]) -> Array:
@@ -22,7 +26,8 @@ def widths(axes: list[Axis]) -> Array:
 def point_weights(axes: list[Axis], gradients: Array) -> Array:
     """Weights (points,) that make errors relative to the size of each gradient, (points, axes, blocks)."""
     size = np.sqrt(np.mean((gradients * widths(axes)) ** 2, axis=(1, 2)))
-    return 1 / np.hypot(size, 0.03 * np.median(size) or 1.0)
+    never_zero = (gradients.min(axis=0) * gradients.max(axis=0) > 0).any()
+    return 1 / (size if never_zero else np.hypot(size, SMALL_GRADIENT * np.median(size) or 1.0))
 
 
 def gradient_weights(axes: list[Axis], weights: Array, blocks: int) -> Array:
@@ -125,22 +130,29 @@ class Rows:
     def gram(self) -> Array:
         terms, slopes = self.terms, self.weighted / self._scale
         if self.few_inputs:
-            return self.times_gradients(terms.value, terms.along(by_input(slopes)))
+            by_row = [
+                terms.along(by_input(slopes * np.sqrt(self._scale))),
+                (terms.value * self.weights[:, None])[:, None],
+            ]
+            rows = np.concatenate(by_row, axis=1).reshape(-1, len(self.basis))
+            return rows.T @ rows
         return self.times(terms.value, terms.along(inner_products(self.weighted, slopes)))
 
-    def moments(self, values: Array, gradients: Array) -> tuple[Array, Array]:
-        """The right-hand side (terms,) for values (points,) and gradients, and each point's weighted square."""
+    def moments(self, values: Array, gradients: Array) -> Array:
+        """The right-hand side (terms,) for values (points,) and gradients."""
         per_block = values / gradients.shape[2]
-        column = gradients[:, None]
-        square = inner_products(column * self._scale, column)[:, 0, 0]
-        moments = self.times(per_block[:, None], inner_products(self.weighted, column))[:, 0]
-        return moments, square + (per_block * self.weights) ** 2
+        return self.times(per_block[:, None], inner_products(self.weighted, gradients[:, None]))[:, 0]
+
+    def squares(self, gradients: Array) -> Array:
+        """The weighted square of each point's gradient."""
+        return np.sum(gradients**2 * self._scale[:, 0], axis=(1, 2))
 
     def fitted(self, coefficients: Array) -> tuple[Array, Array]:
-        """Values (points,) and gradients (points, axes, blocks) of the surrogate with these coefficients."""
+        """Values (points,) and gradients (points, axes, blocks) of the function with these coefficients."""
         basis, terms = self.basis, self.terms
-        by_member = np.zeros((len(basis), len(basis.lifting)))
-        by_member[np.arange(len(basis)), basis.member] = coefficients
+        by_member = scipy.sparse.csr_array(
+            (coefficients, (np.arange(len(basis)), basis.member)), (len(basis), len(basis.lifting))
+        )
         series = terms.direct @ by_member + terms.through @ coefficients @ basis.directions
         gradients = series[:, None] @ self.weighted.reshape(*series.shape, -1)
         shape = self.weighted[:, 0].shape
@@ -151,25 +163,18 @@ class Rows:
 
         `upper` is the Cholesky factor of the regularised normal matrix.
         """
-        points, members, _, blocks = self.weighted.shape
-        jacobian = np.concatenate(
-            [self.terms.value[:, None], self.terms.along(np.broadcast_to(np.eye(members), (points, members, members)))],
-            axis=1,
-        )
+        points, members, axes, blocks = self.weighted.shape
+        slopes = by_input(self.weighted / np.sqrt(self._scale))
+        errors = (gradient_errors[:, None] * np.sqrt(self._scale)).reshape(points, -1, 1)
+        if axes * blocks > members:  # no more than that many combinations of the gradient's rows hold information
+            rotation, slopes = np.linalg.qr(slopes)
+            errors = rotation.swapaxes(1, 2) @ errors
+        weights = self.weights[:, None, None]
+        jacobian = np.concatenate([self.terms.value[:, None] * weights, self.terms.along(slopes)], axis=1)
+        errors = np.concatenate([value_errors[:, None, None] * weights / blocks, errors], axis=1)
         whitened = solve_triangular(upper, jacobian.reshape(-1, len(upper)).T, trans="T").T.reshape(jacobian.shape)
-        covariance = whitened @ whitened.swapaxes(1, 2)
-        precision = np.zeros_like(covariance)
-        precision[:, 0, 0] = self.weights**2
-        precision[:, 1:, 1:] = inner_products(self.weighted, self.weighted / self._scale)
-        pull = np.concatenate(
-            [
-                (self.weights**2 * value_errors / blocks)[:, None, None],
-                inner_products(self.weighted, gradient_errors[:, None]),
-            ],
-            axis=1,
-        )
-        shift = covariance[:, :1] @ np.linalg.solve(np.eye(members + 1) - precision @ covariance, pull)
-        return value_errors + blocks * shift[:, 0, 0]
+        leverage = whitened @ whitened.swapaxes(1, 2)
+        return np.linalg.solve(np.eye(len(leverage[0])) - leverage, errors)[:, 0, 0] * blocks / self.weights
 
 
 def value_spread(basis: Basis, draws: Array, own: Array, shared: Array) -> Array:

@@ -14,7 +14,7 @@ from asvfi.models.equations import States
 from asvfi.settings import Case
 from asvfi.solver.approximation import first_guess
 from asvfi.solver.rounds import declare
-from asvfi.value.chebyshev import Axis
+from asvfi.value.axis import Axis
 
 REFERENCE = Path(__file__).parent / "reference"
 SMOOTH, FLOOR = (1e-4, 1e-3, 5e-4, 1e-3), (5e-4, 3e-3, 1e-3, 3e-3)

@@ -8,7 +8,8 @@ import scipy.linalg
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from asvfi.value.chebyshev import Axis, Chebyshev
+from asvfi.value.axis import Axis
+from asvfi.value.chebyshev import Chebyshev
 from asvfi.value.features import gradient_moments, learn_directions
 from asvfi.value.function import Basis, Features, ValueFunction
 from asvfi.value.lifting import Lifting, close_downwards, trait_loadings

@@ -1,4 +1,4 @@
-"""A model solve. For each case and round: sample, gradients, subspace, iterate. Then errors, verdict, collect."""
+"""A model solve. For each case and round: sample, gradients, subspace, iterate. Then refine, errors, verdict, collect."""
 
 import os
 import re
@@ -84,10 +84,27 @@ rule iterate:
         driver.execute("asvfi.jobs.model:iterate", wildcards, input, output, params, threads, log)
 
 
+rule refine:
+    input:
+        driver.outdated("refine"),
+        candidate=LAST_CANDIDATE,
+    output:
+        "<run>/{case}/candidate.nc",
+    log:
+        "<run>/logs/{case}/refine.log",
+    params:
+        key=driver.key("refine"),
+    threads: driver.threads("refine")
+    resources:
+        **driver.resources("refine"),
+    run:
+        driver.execute("asvfi.jobs.model:refine", wildcards, input, output, params, threads, log)
+
+
 rule errors:
     input:
         driver.outdated("errors"),
-        candidate=LAST_CANDIDATE,
+        candidate="<run>/{case}/candidate.nc",
     output:
         "<run>/{case}/errors.nc",
     log:
@@ -104,7 +121,7 @@ rule errors:
 rule verdict:
     input:
         driver.outdated("verdict"),
-        candidate=LAST_CANDIDATE,
+        candidate="<run>/{case}/candidate.nc",
         errors="<run>/{case}/errors.nc",
     output:
         "<run>/{case}/verdict.nc",

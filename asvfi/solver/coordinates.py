@@ -1,0 +1,94 @@
+"""Each state's coordinate, from the gradients: how far it is warped, and whether the value is a power of it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from asvfi.bellman.box import Box
+from asvfi.models.equations import Equations
+from asvfi.solver.fitting import Sample
+from asvfi.solver.sizes import Sizes
+from asvfi.solver.subspace import LEAST_TRIAL_TERMS, REACH, Trial
+from asvfi.value.axis import Array, Axis
+
+LEAST_POWER = {False: 0.02, True: 0.8}
+"""Below this a power is as good as a logarithm: for the economy as a whole, and for one sector among others."""
+PILOT_WARP_STEPS, WARP_STEPS = (-2.0, -1.0, 1.0, 2.0, 3.5), (-1.0, 1.0)
+"""The search's steps in log(1 + warp), the log of how much finer an axis is at its bottom than at its top.
+
+A large basis takes small ones, since its states were drawn for the old coordinate.
+"""
+SEARCH_SHARE, MOST_SEARCH_TERMS = 4, 160
+MARGIN_RESIDUALS = (1e-4, 3e-3)
+"""The GP extrapolates better than a line only where it fits closely. The margin fades between these residuals."""
+WORTHWHILE = 0.8
+"""A warp is changed only if that cuts the misfit to this share."""
+EXACT = 1e-4
+"""A small basis that fits this well needs no other coordinate."""
+
+
+def with_powers(axes: list[Axis], sample: Sample) -> list[Axis]:
+    """Each warped axis with the power that best fits the marginal value along it, if that keeps one sign.
+
+    The regression has a fixed effect for each sector and, where the sectors' states differ, for each point.
+    """
+    own = sample.states.own
+    where = [replace(axis, power=0.0).locate(x) for axis, x in zip(axes, own.swapaxes(0, 1), strict=True)]
+    within = own.shape[2] > 2 and np.ptp(own, axis=2).any()
+
+    def centred(field: Array) -> Array:
+        field = field - field.mean(axis=0)
+        return (field - field.mean(axis=1, keepdims=True) * within).ravel()
+
+    design, found = np.column_stack([centred(at.t) for at in where]), []
+    for place, (axis, at) in enumerate(zip(axes, where, strict=True)):
+        slopes, power = sample.gradients[:, place] / at.slope, 0.0
+        if axis.warp > 0 and slopes.min() * slopes.max() > 0:
+            power = float(np.linalg.lstsq(design.T @ design, design.T @ centred(np.log(np.abs(slopes))))[0][place])
+        found.append(replace(axis, power=power * (abs(power) > LEAST_POWER[bool(within)])))
+    return found
+
+
+def best_axes(model: Equations, box: Box, current: list[Axis], sample: Sample, sizes: Sizes) -> Box:
+    """The box in its declared coordinates, unless a search from the `current` ones finds that a trial fits better.
+
+    The trial's features are the states' means, which change with the coordinate. So among coupled sectors a state that
+    is declared in logs stays in logs.
+    """
+    terms = max(min(sizes.terms // SEARCH_SHARE, MOST_SEARCH_TERMS), min(sizes.terms, LEAST_TRIAL_TERMS))
+    trial = Trial(model, box, sample, sizes, terms)
+    plain = with_powers(box.own, trial.sample)
+
+    def misfit(axes: list[Axis]) -> float:
+        lifting, means = trial.lifting(axes, 1)
+        normal, prior = trial.equations(lifting, means[: sizes.features])
+        return normal.misfit(prior)
+
+    movable = [place for place in model.controlled if not (sizes.features and box.own[place].warp)]
+    if not movable or (default := misfit(plain)) < EXACT:
+        return Box(plain, box.shared)
+    best = with_powers(
+        [axis.between(given.low, given.high) for axis, given in zip(current, plain, strict=True)], trial.sample
+    )
+    least = default if np.allclose([axis.warp for axis in plain], [axis.warp for axis in best]) else misfit(best)
+    for place in movable:
+        axis, incumbent = best[place], WORTHWHILE * least
+        for warp in np.expm1(np.log1p(axis.warp) + np.array(PILOT_WARP_STEPS if sizes.pilot else WARP_STEPS)).tolist():
+            warped = Axis(axis.low, axis.high, warp * (abs(warp) > EXACT))
+            axes = with_powers([*best[:place], warped, *best[place + 1 :]], trial.sample)
+            if (found := misfit(axes)) < min(least, incumbent):
+                best, least = axes, found
+    return Box(best if least < WORTHWHILE * default else plain, box.shared)
+
+
+def with_margin(box: Box, declared: Box, residual: float) -> Box:
+    """The own axes lengthened at each end that the economy crosses, so that the GP itself goes on beyond its data."""
+    reach = float(np.interp(np.log(max(residual, MARGIN_RESIDUALS[0])), np.log(MARGIN_RESIDUALS), [REACH, 1]))
+    own = [
+        axis.between(
+            axis.at(-reach) if axis.low < given.low else axis.low,
+            axis.at(reach) if axis.high > given.high else axis.high,
+        )
+        for axis, given in zip(box.own, declared.own, strict=True)
+    ]
+    return Box(own, box.shared)

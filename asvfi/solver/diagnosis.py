@@ -1,0 +1,85 @@
+"""Why a maximisation failed, in the model's own words."""
+
+import numpy as np
+
+from asvfi.bellman.lagrangian import expand
+from asvfi.bellman.newton import constrained_step
+from asvfi.bellman.operator import TOLERANCE, Bellman, Choice
+from asvfi.models.equations import Array, Equations, States, stack
+from asvfi.models.expressions import Field
+from asvfi.value.function import ValueFunction
+
+_TRIED = 8
+_NEWTON_STEPS = 30
+_RUNAWAY = 1e6
+"""A control this many times its first size has no maximum."""
+
+
+def describe(model: Equations, states: States, bad: Array) -> str:
+    """The first state that is `bad` (points, sectors), by name."""
+    point, sector = np.argwhere(bad)[0]
+    values = [column[point, min(sector, column.shape[1] - 1)] for column in states.columns()]
+    where = ", ".join(f"{name} = {value:.4g}" for name, value in zip(model.states + model.shared, values, strict=True))
+    return where + (f" in sector {sector + 1}" if model.sectors > 1 else "")
+
+
+def undefined_parts(bellman: Bellman, states: States) -> dict[str, Array]:
+    """Where (points, sectors) each part of the model is not finite under the guess, for those parts that are not."""
+    model = bellman.model
+    with np.errstate(all="ignore"):
+        values = model.named(states, bellman.guess(states), np.ones((len(states), len(model.inequality))))
+        reward, slopes, _, coupling = model.period(values)
+        parts = {"the reward": [reward]} | {f"coupling constraint {n + 1}": [c[0]] for n, c in enumerate(coupling)}
+        parts["a derivative of the reward or the constraints"] = slopes
+        moves = zip(model.states + model.shared, model.transition(values), strict=True)
+        parts |= {f"the transition of {name!r}": [move] for name, move in moves}
+    bad: dict[str, Field] = {
+        part: ~np.isfinite(stack(fields, len(states), model.sectors)).all(axis=1) for part, fields in parts.items()
+    }
+    return {part: where for part, where in bad.items() if where.any()}
+
+
+def failure_cause(bellman: Bellman, fitted: ValueFunction, states: States) -> tuple[str, str]:
+    """One of these states, at all of which the maximisation fails, and the likeliest cause there with its remedy."""
+    model, states = bellman.model, states[:_TRIED]
+    for part, bad in undefined_parts(bellman, states).items():
+        where = describe(model, states, bad)
+        if bellman.box.outside(states[bad.any(axis=1)][:1])[0]:
+            return where, (
+                f"{part} is not finite. Shocks or the policy lead there from the declared ranges: use a smaller shock, "
+                "one that multiplies the state, or a range further from where the model is undefined"
+            )
+        return (
+            where,
+            f"{part} is not finite under the guess. Narrow the ranges to states at which some choice is feasible",
+        )
+    with np.errstate(all="ignore"):
+        limits, (controls, prices) = bellman.limits(states), bellman.start(fitted, states, None)
+        first, convex = limits.sizes(controls), np.zeros(len(states), bool)
+        for _ in range(_NEWTON_STEPS):
+            at, size = expand(model, fitted, bellman.rule, states, controls, prices), limits.sizes(controls)
+            newton = constrained_step(at, limits.room(controls, at), size, TOLERANCE)[0]
+            convex |= ~newton.concave
+            share = np.nan_to_num(np.minimum(1, 1 / (np.abs(newton.controls) / size).max(axis=(1, 2))))
+            controls = limits.clip(controls + share[:, None, None] * np.nan_to_num(newton.controls), controls)
+            prices = prices + share[:, None] * np.nan_to_num(newton.prices)
+        infeasible, runaway = ~at.feasible(size, TOLERANCE**0.5), np.abs(controls) > _RUNAWAY * first
+    if infeasible.any() and len(model.inequality):
+        return describe(model, states, infeasible[:, None]), "no controls meet the bounds and the coupling constraints"
+    if runaway.any():
+        name = model.unknowns[np.argwhere(runaway)[0, 1]]
+        return describe(
+            model, states, np.asarray(runaway.any(axis=1))
+        ), f"the reward has no maximum: {name!r} grows without end. Bound it, or check the reward's sign"
+    if convex.any():
+        return describe(model, states, convex[:, None]), "the problem is not concave in the controls"
+    return describe(model, states, np.ones((1, 1), bool)), (
+        "Newton's method found no maximum. Check that some choice is feasible there, and that the reward has no jump"
+    )
+
+
+def explain_failures(bellman: Bellman, fitted: ValueFunction, states: States, choice: Choice, kind: str) -> str:
+    """How many of the states failed, one of them, and why."""
+    failed = ~choice.solved if not choice.solved.all() else choice.retried | ~choice.retried.any()
+    where, cause = failure_cause(bellman, fitted, states[failed])
+    return f"The maximisation failed at {failed.sum()} of {len(states)} {kind}, such as {where}. There {cause}."

@@ -1,0 +1,97 @@
+"""Further rounds, each with about twice the terms, until the policy's error meets the target or stops falling."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from asvfi.parallel import World
+from asvfi.settings import AccuracySettings, Case
+from asvfi.solver import rounds
+from asvfi.solver.lookahead import Lookahead, look_ahead
+from asvfi.solver.records import Candidate, SolverError
+from asvfi.solver.sizes import FULL, Shape, Sizes
+
+IMPROVEMENT = 0.8
+PATIENCE = 2
+"""So many rounds that do not cut the least error to `IMPROVEMENT` of itself end the refinement, or one more."""
+EFFORT, LEAST_EFFORT, EFFORT_POWER = {True: 1.7, False: 4.6}, 1.5, 0.3
+"""Without a time limit, all rounds together may take about these core-seconds, for one sector and for more, or this
+many times the last planned round, times the error over the target to this power. They are estimated and not timed, so
+that a solve gives the same answer on a busy machine.
+"""
+ACCEPTABLE = AccuracySettings().limit
+EXTRA_EFFORT = 10.0
+"""An error above `ACCEPTABLE` is worth this many times the effort."""
+ERGODIC_BURN_IN = 100
+
+
+def measure(case: Case, candidate: Candidate, settings: AccuracySettings, world: World) -> Lookahead:
+    """With the ergodic design, the error on the paths stands for both regions."""
+    if case.solver.design == "box":
+        return look_ahead(candidate.bellman, candidate.fitted, settings, case.seed, world)
+    found = look_ahead(candidate.bellman, candidate.fitted, settings, case.seed, world, ERGODIC_BURN_IN)
+    return replace(found, means=found.means[1:])
+
+
+def _error(found: Lookahead) -> float:
+    return found.error if np.isfinite(found.error) else np.inf
+
+
+def refine(
+    case: Case,
+    candidate: Candidate,
+    world: World,
+    say: Callable[[str], None] = lambda _: None,
+    keep: Callable[[Candidate], None] = lambda _: None,
+) -> tuple[Candidate, Lookahead]:
+    """The best candidate, and its errors under the default settings. `keep` is given each that is the best so far.
+
+    Refining one of those again goes on from there.
+    """
+    shape, began, limit = Shape.of(candidate.bellman.model), time.monotonic(), case.accuracy.time_limit
+    may_grow = not (case.solver.terms or case.solver.states)
+
+    def cost(level: int) -> float:
+        return Sizes.of(shape, case.method, case.solver, level).seconds(shape, len(candidate.bellman.rule))
+
+    best, errors = candidate, measure(case, candidate, AccuracySettings(), world)
+    effort, waited, pace = sum(map(cost, range(candidate.level + 1))), 0, 1.0
+    while (
+        _error(errors) > case.accuracy.target
+        and waited < PATIENCE + (_error(errors) > ACCEPTABLE)
+        and case.method == "lifted"
+    ):
+        if candidate.progress.outcome == "not converged":
+            break
+        level, now = candidate.level + (may_grow and candidate.progress.outcome == "converged"), time.monotonic()
+        effort += cost(level)
+        allowed = max(EFFORT[shape.sectors == 1], LEAST_EFFORT * cost(FULL))
+        allowed *= (min(_error(errors), ACCEPTABLE) / case.accuracy.target) ** EFFORT_POWER
+        if limit is None and effort > allowed * (EXTRA_EFFORT if _error(errors) > ACCEPTABLE else 1):
+            break
+        if limit is not None and world.broadcast(now - began + pace * cost(level) > limit):
+            break
+        before = len(candidate.fitted.basis), candidate.bellman.rule.rungs
+        try:
+            candidate = rounds.complete(case, rounds.next_sample(case, candidate, level, world), world, say)
+        except SolverError:
+            candidate, waited = replace(best, round=candidate.round + 1), waited + 1
+            continue
+        found = measure(case, candidate, AccuracySettings(), world)
+        say(f"round {candidate.round + 1}: policy error {found.error:.1e}")
+        pace, waited = (
+            (time.monotonic() - now) / cost(level),
+            0 if _error(found) < IMPROVEMENT * _error(errors) else waited + 1,
+        )
+        if _error(found) < _error(errors) and candidate.progress.outcome != "not converged":
+            keep(best := candidate)
+            errors = found
+        if (
+            waited
+            and _error(errors) <= ACCEPTABLE
+            and before == (len(candidate.fitted.basis), candidate.bellman.rule.rungs)
+        ):
+            break
+    return replace(best, tally=candidate.tally), errors
