@@ -18,7 +18,8 @@ from asvfi.bellman.newton import Newton, Response, constrained_step
 from asvfi.bellman.quadrature import Quadrature, Rungs, on_nodes
 from asvfi.models.equations import Array, Equations, States, stack
 from asvfi.parallel import World
-from asvfi.value.axis import Axis
+from asvfi.value.axis import NEAR_POLE, Axis
+from asvfi.models.expressions import is_zero
 from asvfi.value.function import ValueFunction
 from asvfi.value.regression import row_size
 
@@ -41,6 +42,8 @@ CONTINUATION = (0.3, 0.6, 0.85, 1.0)
 """The stops on the way from the middle of the box to a state that failed."""
 SMALL_MOVE = 0.1
 """A control's scale is the change in it that moves some state by this share of half its range."""
+SHOCK_ROOM, LEAST_ROOM = 4.0, 0.3
+"""A period's move is so many standard deviations of the shocks, and at least this in the log of a positive state."""
 _PROBES = 8
 _ROUGH_START_NUMBERS = 3000
 _CACHED_NUMBERS = 1_500_000
@@ -112,14 +115,17 @@ class _Line(_ByState):
         return self
 
 
-def _trusted_share(newton: Newton, length: Array, axes: list[Axis]) -> Array:
-    share = np.minimum(1.0, LONGEST_STEP / length)
+def _towards_poles(newton: Newton, axes: list[Axis]) -> tuple[Array, Array]:
+    """How far (points,) the step moves a next state towards a logarithm's pole, and how far either way.
+
+    Both are shares of its distance from the pole.
+    """
+    down, either = np.zeros((2, len(newton.controls)))
     for axis, ahead, moves in zip(axes, newton.at.next_states, newton.at.moves, strict=True):
-        if axis.warp > 0 and not (length < LOCAL_STEP).all():
-            change = total(list(map(times, moves, newton.controls.swapaxes(0, 1))))
-            room = np.maximum(ahead, axis.low) - axis.pole
-            share = np.minimum(share, TOWARDS_POLE / np.maximum(TOWARDS_POLE, (-change / room).max(axis=1)))
-    return share
+        if axis.warp > 0 and not is_zero(change := total(list(map(times, moves, newton.controls.swapaxes(0, 1))))):
+            change = change / np.maximum(ahead - axis.pole, NEAR_POLE * (axis.low - axis.pole))
+            down, either = np.maximum(down, -change.min(axis=1)), np.maximum(either, np.abs(change).max(axis=1))
+    return down, either
 
 
 class Bellman:
@@ -133,6 +139,7 @@ class Bellman:
         probe = States.join([centre, draw_states(model, self.box, _PROBES, np.random.default_rng(0))])
         with np.errstate(all="ignore"):
             self.scale = self._scales(centre)
+            self.spread = self._spreads(centre)
             self.bounds = find_bounds(model, probe, self.guess(probe))
 
     def _scales(self, centre: States) -> Array:
@@ -149,10 +156,34 @@ class Bellman:
         scale[len(model.controls) :] = 1.0
         return scale
 
+    def _spreads(self, centre: States) -> list[float]:
+        """How far one standard deviation of the shocks moves each state: in its log, if it is treated in logs."""
+        model, guess = self.model, self.guess(centre)
+        still, squares = model.advance(centre, guess).columns(), np.zeros(len(self.box.axes))
+        for name in model.shocks + model.common_shocks:
+            moved = model.advance(centre, guess, {name: np.ones((1, 1))}).columns()
+            squares += [np.mean((after - before) ** 2) for before, after in zip(still, moved, strict=True)]
+        units = [axis.at(0.0) if axis.warp else 1.0 for axis in self.box.axes]
+        return np.nan_to_num(np.sqrt(squares) / units).tolist()
+
+    def roomy(self, place: int, axis: Axis) -> Axis:
+        """A state's axis with room at each end for one period's move, however narrow its range is."""
+        if self.box.axes[place].warp and axis.low > 0:
+            factor = np.exp(max(SHOCK_ROOM * self.spread[place], LEAST_ROOM))
+            return axis.between(axis.low / factor, axis.high * factor)
+        room = SHOCK_ROOM * self.spread[place] * (abs(axis.high) if self.box.axes[place].warp else 1)
+        return axis.between(axis.low - room, axis.high + room)
+
     def under(self, rungs: Rungs) -> "Bellman":
         """The same operator with another quadrature."""
         other = copy(self)
         other.rule = Quadrature.of(self.model, rungs)
+        return other
+
+    def within(self, box: Box) -> "Bellman":
+        """The same operator for another box."""
+        other = copy(self)
+        other.box = box
         return other
 
     def rough(self) -> "Bellman":
@@ -286,7 +317,8 @@ class Bellman:
             at = expand(model, fitted, self.rule, states, controls, prices, push)
             size = limits.sizes(controls)
             newton, settled = constrained_step(at, limits.room(controls, at), size, self.tolerance)
-            length = (np.abs(newton.controls) / size).max(axis=(1, 2))
+            reach, (down, either) = (np.abs(newton.controls) / size).max(axis=(1, 2)), _towards_poles(newton, fitted.basis.lifting.axes)
+            length = np.maximum(reach, either)
             length[~np.isfinite(at.objective + newton.prices.sum(axis=1))] = np.nan
             stationary = (length < self.tolerance) & settled & at.feasible(size, self.tolerance)
             if stationary.any():
@@ -297,7 +329,7 @@ class Bellman:
                     assign(response, todo[done], newton.response(following), done)
             if stationary.all():
                 return
-            share = _trusted_share(newton, length, fitted.basis.lifting.axes)
+            share = np.minimum(LONGEST_STEP / np.maximum(reach, LONGEST_STEP), TOWARDS_POLE / np.maximum(down, TOWARDS_POLE))
             new = _Line(controls, prices, at.objective, at.violation, newton.controls, newton.prices, length, share)
             line = new if line is None else new.or_back_to(line)
             going = ~stationary & np.isfinite(line.length) & (line.share * np.maximum(line.length, 1) > SHORTEST_SHARE)

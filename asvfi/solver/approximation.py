@@ -53,7 +53,7 @@ def approximate(
     if case.method == "lifted":
         trait_degrees, members = trait_loadings(model.sector_traits())[1], sizes.members
         box = best_axes(model, box, current, sample, sizes)
-        box = box if kinked else with_margin(box, Box.declared(model), residual)
+        box = box if kinked or not sizes.features else with_margin(box, Box.declared(model), residual)
         found = subspace.learned(model, box, sample, sizes, case.seed)
     else:
         found = subspace.linear(box, sample, case.method, case.solver.dimension, case.seed)

@@ -11,8 +11,9 @@ from asvfi.solver.sizes import Sizes
 from asvfi.solver.subspace import LEAST_TRIAL_TERMS, REACH, Trial
 from asvfi.value.axis import Array, Axis
 
-LEAST_POWER = {False: 0.02, True: 0.8}
-"""Below this a power is as good as a logarithm: for the economy as a whole, and for one sector among others."""
+LEAST_POWER = 0.02
+"""Below this a power is as good as a logarithm."""
+FLAT_ELASTICITY = 0.1
 PILOT_WARP_STEPS, WARP_STEPS = (-2.0, -1.0, 1.0, 2.0, 3.5), (-1.0, 1.0)
 """The search's steps in log(1 + warp), the log of how much finer an axis is at its bottom than at its top.
 
@@ -34,7 +35,7 @@ def with_powers(axes: list[Axis], sample: Sample) -> list[Axis]:
     """
     own = sample.states.own
     where = [replace(axis, power=0.0).locate(x) for axis, x in zip(axes, own.swapaxes(0, 1), strict=True)]
-    within = own.shape[2] > 2 and np.ptp(own, axis=2).any()
+    within = own.shape[2] > 2 and np.ptp(where[0].t - where[0].t.mean(axis=0), axis=1).max() > EXACT
 
     def centred(field: Array) -> Array:
         field = field - field.mean(axis=0)
@@ -45,8 +46,14 @@ def with_powers(axes: list[Axis], sample: Sample) -> list[Axis]:
         slopes, power = sample.gradients[:, place] / at.slope, 0.0
         if axis.warp > 0 and slopes.min() * slopes.max() > 0:
             power = float(np.linalg.lstsq(design.T @ design, design.T @ centred(np.log(np.abs(slopes))))[0][place])
-        found.append(replace(axis, power=power * (abs(power) > LEAST_POWER[bool(within)])))
+        found.append(replace(axis, power=power * (abs(power) > LEAST_POWER)))
     return found
+
+
+def _unless_regular(axis: Axis, declared: Axis) -> Axis:
+    """A state that heads for zero with a marginal value that stays finite is better off in levels than in logs."""
+    finite = axis.warp > 0 and abs(2 * axis.power / np.log1p(axis.warp) - 1) < FLAT_ELASTICITY
+    return Axis(axis.low, axis.high) if finite and axis.low < declared.low / 2 else axis
 
 
 def best_axes(model: Equations, box: Box, current: list[Axis], sample: Sample, sizes: Sizes) -> Box:
@@ -58,6 +65,8 @@ def best_axes(model: Equations, box: Box, current: list[Axis], sample: Sample, s
     terms = max(min(sizes.terms // SEARCH_SHARE, MOST_SEARCH_TERMS), min(sizes.terms, LEAST_TRIAL_TERMS))
     trial = Trial(model, box, sample, sizes, terms)
     plain = with_powers(box.own, trial.sample)
+    if not sizes.features:
+        plain = list(map(_unless_regular, plain, Box.declared(model).own))
 
     def misfit(axes: list[Axis]) -> float:
         lifting, means = trial.lifting(axes, 1)
@@ -82,7 +91,10 @@ def best_axes(model: Equations, box: Box, current: list[Axis], sample: Sample, s
 
 
 def with_margin(box: Box, declared: Box, residual: float) -> Box:
-    """The own axes lengthened at each end that the economy crosses, so that the GP itself goes on beyond its data."""
+    """The own axes lengthened at each end that the economy crosses, so that the GP itself goes on beyond its data.
+
+    Only among coupled sectors: there many next states lie beyond the data, and elsewhere few enough to hide an error.
+    """
     reach = float(np.interp(np.log(max(residual, MARGIN_RESIDUALS[0])), np.log(MARGIN_RESIDUALS), [REACH, 1]))
     own = [
         axis.between(

@@ -7,7 +7,7 @@ squares policy evaluation contracts only if those are fitted too.
 import numpy as np
 
 from asvfi.bellman.box import Box, draw_states
-from asvfi.bellman.operator import Bellman
+from asvfi.bellman.operator import Bellman, Choice
 from asvfi.bellman.paths import random_shocks, walk
 from asvfi.models.equations import Array, States
 from asvfi.models.expressions import Field
@@ -31,6 +31,8 @@ LEAST_PERIODS, MOST_PERIODS = 16, 256
 NEW_GROUND = 0.02
 TRUSTED = 3.0
 """A path ends where a controlled state's coordinate passes this, since the policy there is pure extrapolation."""
+DOUBTFUL, DOUBT_FACTOR = 0.02, 5.0
+"""It also ends beyond the fit's axes at a residual above this, and so many times the usual one."""
 INSIDE_WEIGHT = 0.1
 """The chance of picking a later state inside the box, relative to one outside it."""
 ACTIVE_SHARE = 0.25
@@ -54,7 +56,8 @@ def _trusted(bellman: Bellman, fitted: ValueFunction, states: States) -> Array:
     found: Field = np.isfinite(states.own).all(axis=(1, 2)) & np.isfinite(states.shared).all(axis=1)
     for place in bellman.model.controlled:
         axis, values = fitted.basis.lifting.axes[place], states.own[:, place]
-        found &= ((values > axis.at(-TRUSTED)) & (values < axis.at(TRUSTED))).all(axis=1)
+        roomy = bellman.roomy(place, axis)
+        found &= ((values > min(axis.at(-TRUSTED), roomy.low)) & (values < max(axis.at(TRUSTED), roomy.high))).all(axis=1)
     return found
 
 
@@ -83,52 +86,62 @@ def _picked(states: States, chances: Array, count: int, rng: np.random.Generator
     return states[np.argsort(keys, kind="stable")[:count]]
 
 
+def _doubts(fitted: ValueFunction, states: States, choice: Choice) -> Array:
+    """The Bellman residual of each state's gradient, relative to that gradient."""
+    scale = widths(fitted.basis.lifting.axes)
+    with np.errstate(all="ignore"):
+        residual = (choice.gradient - fitted.gradient(states.own, states.shared)) * scale
+        return np.linalg.norm(residual, axis=(1, 2)) / np.linalg.norm(choice.gradient * scale, axis=(1, 2))
+
+
 def _later(
     bellman: Bellman, fitted: ValueFunction, starts: States, count: int, ergodic: bool, rng: np.random.Generator
-) -> States:
-    """States along paths, drawn by their discounted weight and above all outside the box or, if `ergodic`, late."""
+) -> tuple[States, float]:
+    """States along paths, drawn by their discounted weight and above all outside the box or, if `ergodic`, late.
+
+    Beside them is the share of the paths that ended where the value function is not to be trusted.
+    """
     model, beta = bellman.model, float(bellman.model.discount(starts).max())
     periods = min(int(LONGEST_PATH / (1 - beta)), MOST_PERIODS) + 2
     visited, weights, going, reached = [], [], np.ones(len(starts), bool), bellman.box
     shocks = random_shocks(model, len(starts), rng, factor=SHOCK_FACTOR**0.5)
     for period, (states, choice) in enumerate(walk(bellman, fitted, starts, periods, shocks, going)):
         going &= choice.solved & _trusted(bellman, fitted, states)
+        outside = bellman.box.outside(states) > 0
         visited.append(states[going])
-        weight = (
-            np.full(going.sum(), period)
-            if ergodic
-            else beta ** (period / 2) * (INSIDE_WEIGHT + (bellman.box.outside(visited[-1]) > 0))
-        )
-        weights.append(weight * (period > 0))
+        weight = np.full(len(starts), period) if ergodic else beta ** (period / 2) * (INSIDE_WEIGHT + outside)
+        weights.append(weight[going] * (period > 0))
         if not going.any():
             break
+        if not period:
+            usual = np.nanmedian(_doubts(fitted, states, choice))
+        elif (unknown := Box(fitted.basis.lifting.axes, []).outside(States(states.own, states.shared[:, :0])) > 0).any():
+            going &= ~(unknown & (_doubts(fitted, states, choice) > max(DOUBTFUL, DOUBT_FACTOR * usual)))
         if not ergodic and period >= LEAST_PERIODS and not period & (period - 1):  # at each power of two
-            before, reached = (
-                hull(reached, States.join(visited[: period // 2 + 1])),
-                hull(reached, States.join(visited)),
-            )
-            if all(
-                old.at(-1 - NEW_GROUND) < new.low and new.high < old.at(1 + NEW_GROUND)
-                for old, new in zip(before.axes, reached.axes, strict=True)
-            ):
+            before, reached = hull(reached, States.join(visited[: period // 2 + 1])), hull(reached, States.join(visited))
+            pairs = zip(before.axes, reached.axes, strict=True)
+            if all(old.at(-1 - NEW_GROUND) < new.low and new.high < old.at(1 + NEW_GROUND) for old, new in pairs):
                 break
     pool = States.join(visited)
     if not ergodic and len(pool):
         count = int(count * (1 + OUTSIDE_GAIN * np.mean(bellman.box.outside(pool) > 0)))
-    return _picked(pool, np.concatenate(weights), count, rng)
+    return _picked(pool, np.concatenate(weights), count, rng), float(1 - going.mean())
 
 
 def training_states(
     bellman: Bellman, fitted: ValueFunction, count: int, design: str, rng: np.random.Generator
-) -> States:
-    """`count` states in random order. Those of the box are spread evenly in the value function's own coordinates."""
-    box, rough = own_coordinates(bellman.box, fitted), bellman.rough()
-    later = int(LATER_SHARE[design] * count)
-    parts = [_successors(rough, fitted, draw_states(bellman.model, box, int(SUCCESSOR_SHARE * count), rng), rng)]
-    starts = draw_states(bellman.model, box, max(later // STATES_A_PATH, LEAST_PATHS), rng)
-    parts.append(_later(rough, fitted, starts, later, design == "ergodic", rng))
-    parts.append(draw_states(bellman.model, box, count - sum(map(len, parts)), rng))
-    return States.join(parts)[rng.permutation(count)]
+) -> tuple[States, float]:
+    """`count` states in random order, and the share of the paths that were cut short.
+
+    Those of the box are spread evenly in the value function's own coordinates.
+    """
+    model, box, rough = bellman.model, own_coordinates(bellman.box, fitted), bellman.rough()
+    successors = _successors(rough, fitted, draw_states(model, box, int(SUCCESSOR_SHARE * count), rng), rng)
+    wanted = int(LATER_SHARE[design] * count)
+    starts = draw_states(model, box, max(wanted // STATES_A_PATH, LEAST_PATHS), rng)
+    later, cut_short = _later(rough, fitted, starts, wanted, design == "ergodic", rng)
+    inside = draw_states(model, box, count - len(successors) - len(later), rng)
+    return States.join([successors, later, inside])[rng.permutation(count)], cut_short
 
 
 def next_states(
@@ -141,8 +154,8 @@ def next_states(
 ) -> States:
     """Training states of which, under active learning, some are the weakest of a fresh pool."""
     if settings.active_learning == "off":
-        return training_states(bellman, fitted, count, settings.design, rng)
-    both, axes = training_states(bellman, fitted, 3 * count, settings.design, rng), fitted.basis.lifting.axes
+        return training_states(bellman, fitted, count, settings.design, rng)[0]
+    both, axes = training_states(bellman, fitted, 3 * count, settings.design, rng)[0], fitted.basis.lifting.axes
     pool = both[count:]
     gradient = fitted.gradient(pool.own, pool.shared)
     if settings.active_learning == "variance":

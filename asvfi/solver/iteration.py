@@ -27,7 +27,8 @@ from asvfi.value.prior import ROUNDING, Prior
 
 PRIOR_WIDENING = 10.0
 """The prior was tuned to one Bellman step. The fixed point has more in it, and gets this many times the variance."""
-HORIZON_FACTOR = 4.0
+HORIZON_FACTOR, SHORTEST_HORIZON = 4.0, 0.05
+"""A horizon below 1 is that share of a plain refit."""
 WORSE, SMALL_RESIDUAL = 2.0, 1e-6
 """A sweep whose residual is this many times the last one's, and not small, is taken back."""
 PROGRESS = 0.7
@@ -85,9 +86,9 @@ class Iteration:
     def step(self, sweep: Sweep, horizon: float, cross: Array | None) -> tuple[Array, float]:
         """The step from a sweep and its relative size. Without `cross`, the last factors and their horizon serve."""
         if cross is not None:
-            self._factorise(horizon, cross)
+            self._factorise(max(horizon, 1.0), cross)
         right = self._whitened(sweep.right) @ self._design - self.precision * sweep.coefficients
-        step = scipy.linalg.cho_solve(self._factors, right, check_finite=False)
+        step = min(horizon, 1.0) * scipy.linalg.cho_solve(self._factors, right, check_finite=False)
         # Every rank gets rank 0's, whatever its own rounding.
         return self.sweeper.world.broadcast((step, float(np.sqrt(abs(step @ self.sweeper.gram @ step) / sweep.size))))
 
@@ -127,7 +128,7 @@ class Iteration:
             progress = Progress(last.coefficients, horizon, history, "converged" if settled else "not converged")
             report(progress)
             if settled or len(history) >= stopping.cap:
-                return progress, last.coefficients + step * settled
+                return progress, last.coefficients + step if settled else best.coefficients
             if last.residual < PROGRESS * least_residual or (full and change < PROGRESS * least_change):
                 least_residual, waited = min(least_residual, last.residual), 0
                 least_change = min(least_change, change) if full else least_change
@@ -140,12 +141,12 @@ class Iteration:
                 last.coefficients + (self._mixed(recent) if len(recent) > 1 else step), start, last, renew
             )
             if trial.residual < WORSE * max(last.residual, SMALL_RESIDUAL) or (
-                horizon == 1 and trial.residual < np.inf
+                horizon <= 1 and trial.residual < np.inf
             ):
                 self.last, horizon = trial, min(self.longest, HORIZON_FACTOR * horizon)
                 cross = cross if trial.cross is None else trial.cross
-            elif horizon > 1:
-                horizon, recent, renew = max(1.0, horizon / HORIZON_FACTOR), [], True
+            elif horizon / HORIZON_FACTOR >= SHORTEST_HORIZON:
+                horizon, recent, renew = horizon / HORIZON_FACTOR, [], True
             else:
                 return replace(progress, outcome="diverged"), best.coefficients
 

@@ -11,7 +11,7 @@ whole path would. A few paths do all this once more under a finer quadrature, an
 The paths from one state are few, so their noise makes the estimate somewhat too large rather than too small.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,19 +25,30 @@ from asvfi.settings import AccuracySettings
 from asvfi.solver.design import own_coordinates
 from asvfi.solver.nodes import checking_rungs
 from asvfi.value.function import ValueFunction
+from asvfi.value.regression import widths
 
 HORIZON_SHARE = 0.7
 """Paths look ahead for at least this share of 1 / (1 - beta), and so see at least half of an error that never fades."""
-MOST_PERIODS = 1000
+MOST_PERIODS = 600
+LONGEST_TAIL, DRIFTING_TAIL, DRIFTING_SHARE = 0.7, 0.05, 0.5
+"""They go further if more of the marginal value than this comes from beyond their end.
+
+The second limit holds where most of them end outside the box. There a fit can meet the Bellman equation for many periods
+and still be wrong, by a bubble that shows only where its data end.
+"""
+HOPELESS = 1e-2
+"""An error this large needs no longer paths."""
 SPARE_NUMBERS = 1.2e7
 """Where maximisations are cheap, paths are added until their periods times nodes, sectors and members come to this."""
 MOST_PATHS = 512
 MANY_SECTORS = 8
+"""With fewer, every start has an antithetic pair of paths."""
 LEAST_STARTS = 32
 MOST_BRANCHES = 8
 FINER_SHARE = 1 / 8
 SMALLEST_SIZE = 1e-3
 """A control that is zero throughout is measured against this share of its scale."""
+_OTHER_NUMBERS = 40
 _HELD_NUMBERS = 4_000_000
 
 
@@ -70,121 +81,162 @@ def typical_sizes(values: Array, least: Array) -> Array:
     return np.maximum(np.abs(values), (typical * passes_zero)[:, None])
 
 
-def _corrections(
-    bellman: Bellman, fitted: ValueFunction, states: States, start: Choice, shocks: dict[str, Array], periods: int
-) -> tuple[Choice, Array]:
-    """The exact choices along whole paths, and the error of the objective's slopes (points, unknowns, sectors)."""
-    model, count = bellman.model, len(bellman.model.unknowns)
-    choice = Choice.blank(model, len(states))
-    responses = []
-    for part in bellman.batches(fitted, len(states)):
-        found, response = bellman.step(fitted, states[part], start[part], respond=True, persist=False)
-        assign(choice, part, found, slice(None))
-        responses.append(response)
-    response = Response.join(responses)
-    with np.errstate(all="ignore"):
-        residual = np.where(
-            choice.solved[:, None, None], choice.gradient - fitted.gradient(states.own, states.shared), 0
-        )
-        jets = model.transition_jets(model.named(states, choice.controls) | shocks)
-    slopes = np.stack([stack(jet.slopes, len(states), model.sectors) for jet in jets], axis=1)
-    slopes = np.where(choice.solved[:, None, None, None], slopes * model.discount(states)[:, None, None, None], 0)
-    pushes, error = np.empty_like(choice.controls), np.zeros_like(residual[::periods])
-    for period in reversed(range(periods)):
-        now = slice(period, None, periods)
-        push = np.einsum("nsvd,nsd->nvd", slopes[now], error)
-        pushes[now], error = (
-            push[:, :count],
-            residual[now] + push[:, count:] + response[now].transposed(push[:, :count]),
-        )
-    return choice, pushes
+@dataclass(frozen=True)
+class _Paths:
+    """This rank's paths. Rows run over its starts, then over the `branches` of each, and then over the `periods`."""
+
+    states: States
+    choice: Choice
+    shocks: dict[str, Array]
+    branches: int
+    periods: int
+    later: int
+
+    def __len__(self) -> int:
+        return len(self.states) // (self.branches * self.periods)
+
+    def rows(self, first: int, last: int) -> slice:
+        return slice(first * self.branches * self.periods, last * self.branches * self.periods)
+
+    def part(self, first: int, last: int) -> "_Paths":
+        rows = self.rows(first, last)
+        shocks = {name: values[rows] for name, values in self.shocks.items()}
+        return replace(self, states=self.states[rows], choice=self.choice[rows], shocks=shocks)
+
+    @property
+    def measured(self) -> Array:
+        """The rows of period 0 and of period `later` on the first branch of each start."""
+        return (np.arange(len(self))[:, None] * self.branches * self.periods + np.array([0, self.later])).ravel()
 
 
-def look_ahead(
-    bellman: Bellman, fitted: ValueFunction, settings: AccuracySettings, seed: int, world: World, burn_in: int = 0
-) -> Lookahead:
-    """Paths start over the box, and branch either there or a third of the way along."""
-    model, rng = bellman.model, np.random.default_rng([seed, 1000])
-    beta, later = float(model.discount(bellman.box.centre(1, 1))[0]), max(settings.periods // 3, burn_in)
-    periods = later + max(settings.periods - settings.periods // 3, min(int(HORIZON_SHARE / (1 - beta)), MOST_PERIODS))
-    numbers = (
-        periods
-        * len(bellman.rule)
-        * (model.sectors * (len(fitted.basis.lifting) + 40) + len(fitted.basis) / len(bellman.rule.inner))
-    )
-    paths = max(settings.paths, int(min(SPARE_NUMBERS / numbers, MOST_PATHS)))
-    branches = min(paths // LEAST_STARTS, MOST_BRANCHES) // 2 * 2 if len(bellman.rule) > 1 else 1
-    if len(bellman.rule) > 1 and model.sectors < MANY_SECTORS:
-        paths, branches = max(paths, 2 * settings.paths), max(branches, 2)
-    branches = max(branches, 1)
-    starts = draw_states(model, own_coordinates(bellman.box, fitted), paths // branches, rng)
-    mine = np.arange(len(starts))[world.share(len(starts))]
+def _path_counts(bellman: Bellman, fitted: ValueFunction, least: int, periods: int) -> tuple[int, int]:
+    """The starts, and the branches of each."""
+    sectors, rule = bellman.model.sectors, bellman.rule
+    numbers = len(rule) * sectors * (len(fitted.basis.lifting) + _OTHER_NUMBERS) + len(rule.outer) * len(fitted.basis)
+    paths = max(least, int(min(SPARE_NUMBERS / numbers / periods, MOST_PATHS)))
+    if len(rule) == 1:
+        return paths, 1
+    branches = max(min(paths // LEAST_STARTS, MOST_BRANCHES) // 2 * 2, 1 + (sectors < MANY_SECTORS))
+    return max(paths // branches, least), branches
+
+
+def _simulated(
+    bellman: Bellman, fitted: ValueFunction, starts: States, mine: Array, branches: int, periods: int, later: int, rng: np.random.Generator
+) -> _Paths:
+    """Branches are antithetic pairs. Those of every second start stay together until `later`."""
     rows = (branches * mine[:, None] + np.arange(branches)).ravel()
-    draw, drawn = random_shocks(model, len(starts) * branches, rng), []
+    draw, drawn = random_shocks(bellman.model, len(starts) * branches, rng), []
 
     def shocks(period: int) -> dict[str, Array]:
-        """Antithetic pairs. The branches of every second start stay together until `later`."""
         together = (rows // branches % 2 == 1) & (period < later)
         source = np.where(together, rows - rows % branches, rows - rows % branches % 2)
         sign = np.where(together, 1, 1 - 2 * (rows % branches % 2))[:, None]
         drawn.append({name: sign * values[source] for name, values in draw(period).items()})
         return drawn[-1]
 
-    path = list(walk(bellman.rough(), fitted, starts[rows // branches], periods, shocks))
+    visited, chosen = zip(*walk(bellman.rough(), fitted, starts[rows // branches], periods, shocks), strict=True)
     order = np.arange(periods * len(rows)).reshape(periods, len(rows)).T.ravel()
-    visited, chosen = States.join([states for states, _ in path])[order], Choice.join([made for _, made in path])[order]
     realised = {name: np.concatenate([one[name] for one in drawn])[order] for name in drawn[0]}
-    del path
+    return _Paths(States.join(list(visited))[order], Choice.join(list(chosen))[order], realised, branches, periods, later)
 
-    def branchings(count: int) -> Array:
-        """The rows of period 0 and of period `later` on the first path of each of `count` starts."""
-        return (np.arange(count)[:, None] * branches * periods + np.array([0, later])).ravel()
 
-    def errors(operator: Bellman, first: int, last: int) -> tuple[Choice, Array]:
-        """For this rank's starts `first` to `last`: the exact choices, and the true controls at the branchings."""
-        part = slice(first * branches * periods, last * branches * periods)
-        states = visited[part]
-        choice, pushes = _corrections(
-            operator, fitted, states, chosen[part], {n: v[part] for n, v in realised.items()}, periods
-        )
-        at = branchings(last - first)
-        push = pushes.reshape(last - first, branches, periods, *pushes.shape[1:])[:, :, [0, later]].mean(axis=1)
-        return choice, operator.choose(fitted, states[at], choice[at], push.reshape(-1, *pushes.shape[1:])).controls
+def _corrected(bellman: Bellman, fitted: ValueFunction, paths: _Paths) -> tuple[Choice, Array, Array]:
+    """The exact choices along the paths, the true unknowns at their measured rows, and each path's tail.
 
-    count, finer = len(model.controls), bellman.under(checking_rungs(bellman))
-    held = (
-        branches
-        * periods
-        * model.sectors
-        * (len(model.unknowns) + len(model.states))
-        * (2 + 2 * fitted.basis.leading + len(model.states))
-    )
-    size, checked = (
-        max(1, _HELD_NUMBERS // held),
-        int(np.sum(mine < max(2, FINER_SHARE * len(starts)))) * (len(bellman.rule) > 1),
-    )
+    The tail is the share of the marginal value in period `later` that comes from beyond the path's end.
+    """
+    model, states, count = bellman.model, paths.states, len(bellman.model.unknowns)
+    steps = [
+        bellman.step(fitted, states[part], paths.choice[part], respond=True, persist=False)
+        for part in bellman.batches(fitted, len(states))
+    ]
+    choice, response = Choice.join([step[0] for step in steps]), Response.join([step[1] for step in steps])
+    with np.errstate(all="ignore"):
+        residual = np.nan_to_num(choice.gradient - fitted.gradient(states.own, states.shared))
+        jets = model.transition_jets(model.named(states, choice.controls) | paths.shocks)
+    slopes = np.stack([stack(jet.slopes, len(states), model.sectors) for jet in jets], axis=1)
+    slopes = np.where(choice.solved[:, None, None, None], slopes * model.discount(states)[:, None, None, None], 0)
+
+    def back(period: int, error: Array) -> tuple[Array, Array]:
+        """An error in next period's marginal value, as one in the slopes by the unknowns and in this period's."""
+        now = slice(period, None, paths.periods)
+        push = np.einsum("nsvd,nsd->nvd", slopes[now], error)
+        return push[:, :count], push[:, count:] + response[now].transposed(push[:, :count])
+
+    marginal = np.nan_to_num(choice.gradient).reshape(-1, paths.periods, *choice.gradient.shape[1:])
+    error, tail, pushes = np.zeros_like(marginal[:, -1]), marginal[:, -1], {}
+    for period in reversed(range(paths.periods)):
+        pushes[period], error = back(period, error)
+        error = error + residual[period :: paths.periods]
+        if paths.later <= period < paths.periods - 1:
+            tail = back(period, tail)[1]
+    push = np.stack([pushes[0], pushes[paths.later]], axis=1)
+    push = push.reshape(len(paths), paths.branches, *push.shape[1:]).mean(axis=1).reshape(-1, count, model.sectors)
+    true = bellman.choose(fitted, states[paths.measured], choice[paths.measured], push).controls
+    scale = widths(fitted.basis.lifting.axes)
+    ends, whole = (np.linalg.norm((part * scale)[:, model.controlled], axis=(1, 2)) for part in (tail, marginal[:, paths.later]))
+    return choice, true, ends / np.maximum(whole, np.finfo(float).tiny)
+
+
+def _relative_errors(bellman: Bellman, used: Array, true: Array, checks: Array, branches: int) -> tuple[Array, float]:
+    """The means by region and control, and the largest, from controls at the measured rows of all the starts."""
+    region = np.arange(len(used)) % 2
+    parted = (branches == 1) | (np.arange(len(used)) // 2 % 2 == region)  # where a start's own branches part
+    measured, means = np.isfinite(used + true).all(axis=(1, 2)) & parted, np.full((2, used.shape[1]), np.nan)
+    if not measured.any():
+        return means, np.nan
+    sizes = typical_sizes(used, SMALLEST_SIZE * bellman.scale[: used.shape[1]])
+    relative, of_nodes = np.abs(true - used) / sizes, np.abs(checks - true) / sizes
+    if len(bellman.rule) > 1:
+        of_nodes = of_nodes[np.isfinite(of_nodes).all(axis=(1, 2))]
+        relative += of_nodes.mean(axis=(0, 2))[:, None] if len(of_nodes) else np.nan
+    for place in np.unique(region[measured]):
+        means[place] = relative[measured & (region == place)].mean(axis=(0, 2))
+    return means, float(relative[measured].max())
+
+
+def _look(
+    bellman: Bellman, fitted: ValueFunction, least: int, later: int, ahead: int, seed: int, world: World
+) -> tuple[Lookahead, float]:
+    """The errors from paths that go `ahead` periods beyond period `later`, and their median tail."""
+    model, rng, periods = bellman.model, np.random.default_rng([seed, 1000]), later + ahead
+    count, branches = _path_counts(bellman, fitted, least, periods)
+    starts, mine = draw_states(model, own_coordinates(bellman.box, fitted), count, rng), np.arange(count)[world.share(count)]
+    paths = _simulated(bellman, fitted, starts, mine, branches, periods, later, rng)
+
+    finer = bellman.under(checking_rungs(bellman))
+    checked = int(np.sum(mine < max(2, FINER_SHARE * count))) * (len(bellman.rule) > 1)
+    held = model.sectors * (len(model.unknowns) + len(model.states)) * (2 + 2 * fitted.basis.leading + len(model.states))
     true, checks = np.full((2, len(mine) * 2, len(model.unknowns), model.sectors), np.nan)
+    size, tails = max(1, _HELD_NUMBERS // (held * branches * periods)), [np.zeros(0)]
     for first in range(0, len(mine), size):
         last = min(first + size, len(mine))
-        choice, true[2 * first : 2 * last] = errors(bellman, first, last)
-        assign(chosen, slice(first * branches * periods, last * branches * periods), choice, slice(None))
-        if first < checked:
-            checks[2 * first : 2 * min(last, checked)] = errors(finer, first, min(last, checked))[1]
-    used = chosen.controls[branchings(len(mine))]
-    used, true, checks = (world.concatenate(part[:, :count]) for part in (used, true, checks))
+        choice, true[2 * first : 2 * last], tail = _corrected(bellman, fitted, paths.part(first, last))
+        assign(paths.choice, paths.rows(first, last), choice, slice(None))
+        tails.append(tail)
+        if first < (end := min(last, checked)):
+            checks[2 * first : 2 * end] = _corrected(finer, fitted, paths.part(first, end))[1]
+    controls = (world.concatenate(part[:, : len(model.controls)]) for part in (paths.choice.controls[paths.measured], true, checks))
+    used, true, checks = controls
+    means, largest = _relative_errors(bellman, used, true, checks, branches)
 
-    # With branches, a start is measured only where its own paths part.
-    region = np.arange(len(used)) % 2
-    measured = np.isfinite(used + true).all(axis=(1, 2)) & ((branches == 1) | (np.arange(len(used)) // 2 % 2 == region))
-    means, largest = np.full((2, count), np.nan), np.nan
-    if measured.any():
-        sizes = typical_sizes(used, SMALLEST_SIZE * bellman.scale[:count])
-        relative, of_nodes = np.abs(true - used) / sizes, np.abs(checks - true) / sizes
-        of_nodes = of_nodes[np.isfinite(of_nodes).all(axis=(1, 2))]
-        relative += of_nodes.mean(axis=(0, 2))[:, None] if len(of_nodes) else 0.0
-        for place in np.unique(region[measured]):
-            means[place] = relative[measured & (region == place)].mean(axis=(0, 2))
-        largest = float(relative[measured].max())
-    kept = np.flatnonzero(np.repeat((rows % branches == 0) & (rows // branches < settings.paths), periods))
-    visited = States(world.concatenate(visited.own[kept]), world.concatenate(visited.shared[kept]))
-    return Lookahead(means, largest, visited, chosen[kept].gathered(world), periods)
+    kept = (paths.measured[::2][mine < least, None] + np.arange(periods)).ravel()
+    visited = States(world.concatenate(paths.states.own[kept]), world.concatenate(paths.states.shared[kept]))
+    found = Lookahead(means, largest, visited, paths.choice[kept].gathered(world), periods)
+    return found, float(np.median(world.concatenate(np.concatenate(tails))))
+
+
+def look_ahead(
+    bellman: Bellman, fitted: ValueFunction, settings: AccuracySettings, seed: int, world: World, burn_in: int = 0
+) -> Lookahead:
+    """Paths start over the box, and are measured there and a third of the way along, or after `burn_in` periods."""
+    beta, later = float(bellman.model.discount(bellman.box.centre(1, 1))[0]), max(settings.periods // 3, burn_in)
+    ahead = max(settings.periods - settings.periods // 3, min(int(HORIZON_SHARE / (1 - beta)), MOST_PERIODS))
+    while True:
+        found, tail = _look(bellman, fitted, settings.paths, later, ahead, seed, world)
+        drifts = bellman.box.outside(found.visited[found.periods - 1 :: found.periods]).mean() > DRIFTING_SHARE
+        if tail <= (DRIFTING_TAIL if drifts else LONGEST_TAIL) or ahead >= MOST_PERIODS or not found.error < HOPELESS:
+            unseen = 1 / (1 - min(tail, LONGEST_TAIL))
+            return replace(found, means=found.means * unseen, largest=found.largest * unseen)
+        wanted = np.log(DRIFTING_TAIL / 2) / np.log(tail) if tail < 1 else np.inf
+        ahead = int(min(max(wanted, 2) * ahead, MOST_PERIODS))

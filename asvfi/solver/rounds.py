@@ -9,9 +9,11 @@ import numpy as np
 
 from asvfi.bellman.operator import Bellman, Choice
 from asvfi.models.calibration import calibrate, find_model
-from asvfi.models.equations import Equations
+from asvfi.models.equations import Equations, States
+from asvfi.bellman.box import Box
+from asvfi.value.axis import Axis
 from asvfi.parallel import World
-from asvfi.settings import Case
+from asvfi.settings import Case, SolverSettings
 from asvfi.solver.approximation import Approximation, approximate
 from asvfi.solver.design import hull, next_states, training_states
 from asvfi.solver.diagnosis import explain_failures
@@ -20,17 +22,22 @@ from asvfi.solver.iteration import Iteration, Progress, Stopping
 from asvfi.solver.nodes import with_enough_nodes
 from asvfi.solver.records import Candidate, Diagnostics, SolverError, Tally, Training
 from asvfi.solver.sizes import FULL, Estimate, Shape, Sizes
-from asvfi.solver.start import local_solution
+from asvfi.solver.start import NEIGHBOURHOOD, local_solution
 from asvfi.solver.sweep import Sweeper
 from asvfi.value.function import ValueFunction
 
-MOST_FAILURES = 0.3
+MOST_FAILURES = 0.5
 """A round cannot go on if the maximisation fails at a larger share of its states."""
 PILOT_TOLERANCE, PILOT_RESIDUAL_SHARE, RESIDUAL_SHARE = 1e-3, 0.4, 0.05
 FIRST_NODE_TOLERANCE, NODE_TOLERANCE, NODE_SHARE = 1e-1, 2e-6, 0.01
 """The quadrature's error in the first round, and later the larger of a floor and a share of the last residual."""
 FULL_MISFIT, FULL_INPUTS = 0.01, 10
 """Method `full` gives up on more inputs than this if it misses one Bellman step by more than that."""
+MOST_PILOTS, PILOT_SWEEPS, MOST_PILOT_FEATURES = 12, 12, 3
+USABLE_RESIDUAL = 3e-3
+"""A pilot that does not settle still serves if its residual falls below this."""
+MOST_CUT_SHORT, KNOWN_GROUND = 0.25, 1.6
+"""The start serves once no larger a share of its paths is cut short, and none goes far beyond its data."""
 DRAWS = 16
 LEFT_OUT = 16
 
@@ -61,10 +68,63 @@ def planned_level(case: Case, round: int) -> int:
 def first_sample(case: Case, model: Equations, start: ValueFunction | None = None) -> Training:
     """The first round's states, and its value function: `start`, or else one from the model alone."""
     rng, bellman, level = np.random.default_rng([case.seed, 0]), Bellman(model), planned_level(case, 0)
-    start = start or local_solution(bellman, rng)
-    states = training_states(bellman, start, _sizes(case, model, level).states, "box", rng)
+    start, residual, states = (start, 1.0, None) if start else _continued(case, bellman, rng)
+    if states is None or len(states) != _sizes(case, model, level).states:
+        states = training_states(bellman, start, _sizes(case, model, level).states, "box", rng)[0]
     bellman = with_enough_nodes(bellman, start, FIRST_NODE_TOLERANCE, rng)
-    return Training(bellman, hull(bellman.box, states), 0, level, Tally(), states, start, 1.0)
+    return Training(bellman, hull(bellman.box, states), 0, level, Tally(), states, start, residual)
+
+
+def _part_way(box: Box, anchor: States, share: float) -> Box:
+    """The box that reaches from the states `anchor` by a share of the way to each end of `box`, which a share of 1 is."""
+    whole, columns = hull(box, anchor), anchor.columns()
+
+    def shrunk(place: int, axis: Axis) -> Axis:
+        t = axis.locate(columns[place]).t
+        return axis.between(axis.at(t.min() - share * (1 + t.min())), axis.at(t.max() + share * (1 - t.max())))
+
+    return whole.mapped(shrunk) if share < 1 else box
+
+
+def _pilot(case: Case, training: Training, curved: bool) -> tuple[ValueFunction, float] | None:
+    """A small round's value function and residual, if it serves."""
+    try:
+        choice = gradients(training, World())
+        first = subspace(case, training, choice)
+        first = replace(first, fitted=replace(first.fitted, basis=first.fitted.basis.continued(curved)))
+        found = iterate(case, training, choice, first, World())
+    except SolverError:
+        return None
+    residual = float(found.progress.history[:, 1].min())
+    return (found.fitted, residual) if found.progress.outcome == "converged" or residual < USABLE_RESIDUAL else None
+
+
+def _continued(case: Case, bellman: Bellman, rng: np.random.Generator) -> tuple[ValueFunction, float, States | None]:
+    """The local solution, carried by pilots to the whole box and on to where its paths lead.
+
+    Beside it are its residual and states that follow it. A pilot is curved beyond its data, so that it can find new
+    ground. One that fails is tried again uncurved, and then on a box that lies closer to the last one that served.
+    """
+    model, local, known = bellman.model, local_solution(bellman, rng), None
+    fitted, served, share, residual, curved = local.fitted, NEIGHBOURHOOD, 1.0, 1.0, True
+    # Weak features are noise at this size, and are wild beyond the data.
+    solver = SolverSettings(max_sweeps=PILOT_SWEEPS, dimension=min(len(model.states), MOST_PILOT_FEATURES))
+    pilot = Case(sectors=case.sectors, seed=case.seed, solver=solver)
+    for _ in range(MOST_PILOTS):
+        shrunk = bellman.within(_part_way(bellman.box, local.states, share))
+        states, cut_short = training_states(shrunk, fitted, _sizes(case, model, 0).states, "box", rng)
+        if known and cut_short <= MOST_CUT_SHORT and not known.outside(states).any():
+            return fitted, residual, states
+        box = hull(shrunk.box, states)
+        if found := _pilot(pilot, Training(shrunk, box, 0, 0, Tally(), states, fitted, 1.0), curved):
+            fitted, residual = found
+            known = box.mapped(lambda _, axis: axis.widened(KNOWN_GROUND)) if share == 1 else None
+            served, share = share, min(1.0, share * max(share / served, 2))
+        elif known and not curved:
+            break
+        else:
+            share, curved = share if curved else (min(served, share / 2) * share) ** 0.5, not curved
+    return fitted, residual, None
 
 
 def next_sample(case: Case, previous: Candidate, level: int | None = None, world: World | None = None) -> Training:

@@ -1,52 +1,67 @@
-"""The first value function, from the model alone: the linear-quadratic solution in the middle of the ranges.
+"""The first value function, from the model alone: the linear-quadratic solution near the middle of the ranges.
 
-A steep bowl makes the policy hold the states where they are, which is feasible and stable whatever the model's guess.
+A steep bowl makes the policy hold the states where they are, whatever the model's guess.
 Policy iteration on a quadratic, at states close together, goes on from there. It is Kleinman's and Hewer's iteration
 for the Riccati equation, and needs no steady state.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from math import comb
 
 import numpy as np
 
-from asvfi.bellman.operator import SMALL_MOVE, Bellman
+from asvfi.bellman.operator import SMALL_MOVE, Bellman, Choice
+from asvfi.bellman.box import Box
+from asvfi.solver.design import hull
 from asvfi.models.equations import Array, States
 from asvfi.parallel import World
 from asvfi.solver.coordinates import with_powers
 from asvfi.solver.fitting import NormalEquations, Sample, first_prior, quadratic_terms
-from asvfi.solver.iteration import HORIZON_FACTOR, WORSE, Iteration
+from asvfi.solver.iteration import HORIZON_FACTOR, SHORTEST_HORIZON, WORSE, Iteration
 from asvfi.solver.sweep import Sweeper
 from asvfi.value.axis import Axis
 from asvfi.value.function import Basis, Features, ValueFunction
 from asvfi.value.lifting import Lifting, trait_loadings
 from asvfi.value.prior import Prior
 
-NEIGHBOURHOOD = 0.1
+NEIGHBOURHOOD = 0.04
 """The states lie within this share of each half range from the middle."""
 STEEPNESS = 3.0
 """The bowl's cost of a small move, over what the reward can gain from it."""
-TOLERANCE = 1e-2
-MOST_SWEEPS = 40
+HORIZON_GROWTH = 2.5
+"""The bowl's policy need not be stable where states outnumber controls, so the horizon starts short and grows slowly."""
+TOLERANCE = 3e-2
+SETTLED_MOVE = 0.01
+"""The iteration goes on while the states leave the box by more than this share of the way that they have come."""
+MOST_SWEEPS = 30
 _NO_NOISE = 1e-10
 
 
-def _quadratic(bellman: Bellman, axes: list[Axis], loadings: Array) -> Basis:
-    lifting = Lifting(axes, loadings, np.zeros((1, 1 + len(axes)), int), curved=True)
-    return Basis(Features(lifting, np.zeros((0, 1)), bellman.box.shared), quadratic_terms(bellman.box, len(loadings)))
+def _quadratic(box: Box, loadings: Array) -> Basis:
+    lifting = Lifting(box.own, loadings, np.zeros((1, 1 + len(box.own)), int), curved=True)
+    return Basis(Features(lifting, np.zeros((0, 1)), box.shared), quadratic_terms(box, len(loadings)))
+
+
+def _on_wide_axes(bellman: Bellman) -> Bellman:
+    """A controlled state whose range is narrower than a period's move gets an axis of that width about its middle."""
+
+    def wide(place: int, axis: Axis) -> Axis:
+        move = bellman.roomy(place, axis.widened(NEIGHBOURHOOD))
+        return move if place in bellman.model.controlled and move.low < axis.low else axis
+
+    return bellman.within(bellman.box.mapped(wide))
 
 
 def bowl(bellman: Bellman) -> ValueFunction:
     """A value function that draws the controlled states to the middle of their ranges."""
-    model, basis = bellman.model, _quadratic(bellman, bellman.box.own, trait_loadings(bellman.model.sector_traits())[0])
+    bellman = _on_wide_axes(bellman)
+    model, basis = bellman.model, _quadratic(bellman.box, trait_loadings(bellman.model.sector_traits())[0])
     centre = bellman.box.centre(1, model.sectors)
     with np.errstate(all="ignore"):
-        _, slopes, curvatures, _ = model.period(
-            model.named(centre, bellman.guess(centre), np.zeros((1, len(model.inequality))))
-        )
-    gain = sum(
-        np.mean(np.abs(slopes[u]) + np.abs(curvatures[u][u]) * size) * size for u, size in enumerate(bellman.scale)
-    )
+        guess = bellman.guess(centre)
+        _, slopes, curvatures, _ = model.period(model.named(centre, guess, np.zeros((1, len(model.inequality)))))
+    sizes = np.maximum(bellman.scale, SMALL_MOVE * np.abs(guess).mean(axis=(0, 2)))
+    gain = sum(np.mean(np.abs(slopes[u]) + np.abs(curvatures[u][u]) * size) * size for u, size in enumerate(sizes))
     squares = (basis.terms[:, 1:][:, model.controlled] == 2).any(axis=1)
     return ValueFunction(basis, -STEEPNESS * (gain or 1.0) / SMALL_MOVE**2 / 2 * squares)
 
@@ -61,45 +76,71 @@ def _sampled(bellman: Bellman, fitted: ValueFunction, states: States) -> tuple[S
     )
 
 
-def _in_powers(bellman: Bellman, fitted: ValueFunction, states: States) -> ValueFunction:
-    """The function with the same slopes and curvatures, as a power of each state that is treated in logs."""
-    if not any(axis.warp for axis in bellman.box.own):
-        return fitted
-    sample, prior = _sampled(bellman, fitted, states)
-    return NormalEquations(
-        _quadratic(bellman, with_powers(bellman.box.own, sample), fitted.basis.lifting.loadings), sample
-    ).fit(prior)
+def _refitted(bellman: Bellman, fitted: ValueFunction, states: States, powers: bool) -> ValueFunction:
+    """The function with the same slopes and curvatures at the states, as a power of each in logs if `powers`."""
+    (sample, prior), box = _sampled(bellman, fitted, states), hull(bellman.box, states)
+    box = Box(with_powers(box.own, sample), box.shared) if powers else box
+    return NormalEquations(_quadratic(box, fitted.basis.lifting.loadings), sample).fit(prior)
 
 
-def local_solution(bellman: Bellman, rng: np.random.Generator) -> ValueFunction:
-    """All sectors are at the same state, so the curvature is that of the economy as a whole."""
-    box, fitted = bellman.box, bowl(bellman)
-    t = NEIGHBOURHOOD * rng.uniform(-1, 1, (len(box.axes), 2 * comb(len(box.axes) + 2, 2)))
-    points = np.array([axis.at(along) for axis, along in zip(box.axes, [*np.hstack([t, -t])], strict=True)]).T
-    own, shared = np.split(points, [len(box.own)], axis=1)
-    states = States(own[:, :, None].repeat(bellman.model.sectors, axis=2), shared)
-    choice = bellman.choose(fitted, states)
-    if not choice.solved.any():
-        return fitted
-    states, choice = states[choice.solved], choice[choice.solved]
-    accepted, horizon = None, np.inf
+def _around(box: Box, middle: States, offsets: Array) -> States:
+    """States at `offsets` (axes, points) from one, in the box's coordinates, but no further out of the box than it is."""
+    states = middle[np.zeros(offsets.shape[1], int)]
+    for axis, column, offset in zip(hull(box, middle).axes, states.columns(), offsets, strict=True):
+        column[:] = axis.at(np.clip(axis.locate(column).t + offset[:, None], -1, 1))
+    return states
+
+
+@dataclass(frozen=True)
+class Local:
+    """A quadratic, the states at which it holds, and whether it is the fixed point there."""
+
+    fitted: ValueFunction
+    states: States
+    converged: bool = False
+
+
+def _iterated(bellman: Bellman, start: Local, offsets: Array, horizon: float, powers: bool) -> Local:
+    """Policy iteration at states that move with the policy, towards any steady state."""
+    model, box, served, accepted = bellman.model, bellman.box, replace(start, converged=False), None
+    fitted, states = _refitted(bellman, start.fitted, start.states, powers), start.states
+    choice = Choice.blank(model, len(states))
     for _ in range(MOST_SWEEPS):
         sample, prior = _sampled(bellman, fitted, states)
         iteration = Iteration(Sweeper(bellman, fitted, sample, World()), prior)
         sweep = iteration.sweeper.sweep(fitted.coefficients, choice)
-        if accepted and not (sweep.failed == 0 and sweep.residual < WORSE * accepted[1].residual):
-            horizon = min(horizon, iteration.longest) / HORIZON_FACTOR
-        elif sweep.residual < np.inf:
-            accepted, choice, horizon = (
-                (iteration, sweep),
-                sweep.choice,
-                min(HORIZON_FACTOR * horizon, iteration.longest),
-            )
-        if accepted is None or horizon < 1 / HORIZON_FACTOR:
+        if not sweep.failed and sweep.residual < (WORSE * max(accepted[1].residual, TOLERANCE) if accepted else np.inf):
+            accepted, choice, served = (iteration, sweep), sweep.choice, Local(fitted, states, served.converged)
+            horizon = min(HORIZON_GROWTH * horizon, iteration.longest)
+            ahead = model.advance(states[:1], choice.controls[:1])
+        else:
+            horizon, ahead = horizon / HORIZON_FACTOR, served.states[:1]
+        if accepted is None or horizon < SHORTEST_HORIZON:
             break
         iteration, sweep = accepted
-        step, change = iteration.step(sweep, max(horizon, 1.0), sweep.cross)
-        fitted = _in_powers(bellman, ValueFunction(iteration.sweeper.basis, sweep.coefficients + step), states)
-        if horizon == iteration.longest and change < TOLERANCE:
-            return fitted
-    return ValueFunction(accepted[0].sweeper.basis, accepted[1].coefficients) if accepted else fitted
+        step, change = iteration.step(sweep, horizon, sweep.cross)
+        states, come = _around(box, ahead, offsets), hull(box, served.states[:1])
+        fitted = _refitted(bellman, ValueFunction(iteration.sweeper.basis, sweep.coefficients + step), states, powers)
+        served = replace(served, converged=horizon == iteration.longest and change < TOLERANCE)
+        if served.converged and not come.mapped(lambda _, axis: axis.widened(1 + SETTLED_MOVE)).outside(ahead).any():
+            return Local(fitted, states, True)
+    return served
+
+
+def local_solution(bellman: Bellman, rng: np.random.Generator) -> Local:
+    """A quadratic in the declared coordinates, then in powers. If that fails, one in levels, which stays concave.
+
+    All sectors are offset together, so the curvature is that of the economy as a whole.
+    """
+    box, sectors = bellman.box, bellman.model.sectors
+    offsets = NEIGHBOURHOOD * rng.uniform(-1, 1, (len(box.axes), 2 * comb(len(box.axes) + 2, 2)))
+    offsets = np.hstack([np.zeros((len(box.axes), 1)), offsets, -offsets])
+    wide = _on_wide_axes(bellman)
+    first = Local(bowl(bellman), _around(wide.box, box.centre(1, sectors), offsets))
+    found = _iterated(wide, first, offsets, 1.0, powers=False)
+    if not any(axis.warp for axis in box.own):
+        return found
+    if (powered := _iterated(wide, found, offsets, np.inf, powers=True)).converged or found.converged:
+        return powered if powered.converged else found
+    levels = _iterated(wide.within(wide.box.mapped(lambda _, axis: Axis(axis.low, axis.high))), first, offsets, 1.0, powers=False)
+    return levels if levels.converged else powered

@@ -10,7 +10,7 @@ Array = NDArray[Any]
 Field = Any  # an array, or a float where the value is the same everywhere
 
 _ROUNDING = 1e-12
-_NEAR_POLE = 0.1
+NEAR_POLE = 0.1
 """Within this share of the way from its pole to the axis, a logarithm goes on as a parabola, and so stays finite."""
 
 
@@ -53,7 +53,7 @@ class Axis:
             t, slope, curvature = (x - (self.low + width / 2)) * (2 / width), 2 / width, 0.0
         else:
             stretch, pace = 2 / np.log1p(self.warp), self.warp / width
-            shifted, floor = (x - self.low) * pace + 1, min(1, 1 + self.warp) * _NEAR_POLE
+            shifted, floor = (x - self.low) * pace + 1, min(1, 1 + self.warp) * NEAR_POLE
             safe = shifted if shifted.min() >= floor else np.maximum(shifted, floor)
             rate = pace / safe
             t, slope = np.log(safe) * stretch - 1, stretch * rate

@@ -9,7 +9,7 @@ Far from its data a polynomial in a weak feature has any shape, and a maximiser 
 factors T_k have axes longer than the data need, and go on linearly beyond them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -49,6 +49,10 @@ class Basis:
 
     def __len__(self) -> int:
         return len(self.terms)
+
+    def continued(self, curved: bool) -> "Basis":
+        """The same terms, with another rule beyond the axes."""
+        return Basis(replace(self.features, lifting=replace(self.features.lifting, curved=curved)), self.terms)
 
     @property
     def dimension(self) -> int:
