@@ -11,6 +11,7 @@ from pathlib import Path
 
 import click
 import numpy as np
+import xarray as xr
 from threadpoolctl import threadpool_limits
 
 import asvfi
@@ -19,12 +20,14 @@ from asvfi.models.equations import States
 from asvfi.parallel import World
 from asvfi.settings import Case
 from asvfi.solution.assessment import assess
-from asvfi.solution.euler import measure
+from asvfi.solution.euler import euler_errors
 from asvfi.solution.verdict import verdict
 from asvfi.solver import checkpoints, rounds
+from asvfi.solver.records import SolverError
+from asvfi.solver.refinement import refine
 from asvfi.value.function import ValueFunction
 
-REFERENCE = click.option("--reference", type=Path, default=Path(__file__).parents[1] / "tests/dynamic/reference")
+REFERENCE = click.option("--reference", type=Path, default=Path(__file__).parents[1] / "tests/solver/reference")
 CALIBRATIONS = [{"gamma": 1.0}, {"gamma": 5.0}, {"beta": 0.8}, {"beta": 0.99}, {"zeta": 0.1}]
 
 
@@ -96,9 +99,12 @@ def methods(reference):
     for _, sectors, parameters, true in cases(reference, "growth_paper_*.json"):
         for method in ("lifted", "linear", "full")[: 3 if sectors <= 10 else 2]:
             case, began = Case(sectors=sectors, method=method, parameters=parameters), time.process_time()
-            solved = rounds.solve_rounds(case, rounds.declare(case))
-            candidate = checkpoints.of_candidate(solved)
-            judged = verdict(case, candidate, assess(solved, case.accuracy, case.seed, World()))[0]
+            try:
+                best, ahead = refine(case, rounds.solve_rounds(case, rounds.declare(case)), World())
+                candidate, errors = checkpoints.of_candidate(best), assess(case, best, World(), ahead)
+            except SolverError as failure:
+                candidate, errors = checkpoints.of_failure(failure), xr.Dataset()
+            judged = verdict(case, candidate, errors)[0]
             seconds, found = time.process_time() - began, ["", "", ""]
             if "coefficients" in candidate:
                 bellman, fitted = checkpoints.read_operator(candidate), ValueFunction.from_variables(candidate)
@@ -155,7 +161,7 @@ def ergodic_error(solution):
     capital = solution.simulate(periods=200, paths=8, seed=7)["capital"].values[:, 100::4]
     states = solution.states(capital=capital.reshape(-1, solution.model.sectors))
     shocks = random_shocks(solution.model, len(states), np.random.default_rng(8))
-    return measure(solution.bellman, solution.fitted, states, solution.choose(states), shocks, 2).euler.mean()
+    return euler_errors(solution.bellman, solution.fitted, states, solution.choose(states), shocks, 2, World()).mean()
 
 
 if __name__ == "__main__":

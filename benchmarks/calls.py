@@ -25,7 +25,7 @@ def _calls(path, many):
     for paths in 1, 32:
         yield "`simulate`", f", {paths} x 200 periods", partial(solution.simulate, periods=200, paths=paths)
     size = f", {accuracy.states} states and {accuracy.paths} paths"
-    yield "error measurement", size, partial(assess, rounds.solve_rounds(case, solution.model), accuracy, 1, World())
+    yield "error measurement", size, partial(assess, case, rounds.solve_rounds(case, solution.model), World())
 
 
 def measure(small):

@@ -10,20 +10,22 @@ from functools import cache
 
 import casadi
 import numpy as np
+from first_guess import first_guess
 from growth_peer import Growth, Ipopt
 from measuring import Figure, Row, allocated, timed
 from solutions import solved
 
 import asvfi
-from asvfi.bellman.box import draw_states, training_box
+from asvfi.bellman.box import draw_states
 from asvfi.bellman.operator import Bellman
 from asvfi.settings import Case
-from asvfi.solver.approximation import first_guess
 from asvfi.solver.rounds import declare
 
 MOVES = (1e-3, 1e-6)
 """How far the controls are from the start, on average and relative to their mean size."""
 STATES, PEER_STATES, REPEATS = 256, 32, 3
+REACH = 1.3
+"""The first guess is fitted on an axis this many times the range, so that it holds the next states."""
 
 
 @cache
@@ -51,8 +53,8 @@ def _factor(bellman, fitted, states, move):
 
 @cache
 def _first_guess(sectors):
-    model = without_shocks(sectors).model
-    return first_guess(model, training_box(model), np.random.default_rng(0), degree=24)
+    bellman = without_shocks(sectors)
+    return first_guess(bellman.model, bellman.box.own[0].widened(REACH))
 
 
 @cache

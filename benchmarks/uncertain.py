@@ -17,7 +17,7 @@ import asvfi
 
 SECTORS = 10
 RANGES = {"gamma": (0.5, 5.0), "delta": (0.02, 0.06), "psi": (0.2, 0.5), "zeta": (0.0, 1.0), "eta": (0.1, 2.0)}
-QUICK = {"solver": {"rounds": 2, "terms": 120}, "accuracy": {"states": 16, "paths": 2, "periods": 8}}
+QUICK = {"solver": {"rounds": 2, "terms": 120}, "accuracy": {"target": 1e-3, "states": 16}}
 
 
 def solve_once(*names):

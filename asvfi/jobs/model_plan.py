@@ -1,6 +1,7 @@
 """The jobs of a model solve: what each depends on, and about what it costs."""
 
 from asvfi import storage
+from asvfi.bellman.quadrature import Quadrature, Rungs
 from asvfi.config.schema import Config
 from asvfi.errors import InputError
 from asvfi.files import content_digest, digest, file_digest, source_digest
@@ -9,12 +10,13 @@ from asvfi.models.equations import Equations
 from asvfi.settings import Case
 from asvfi.solution import migration
 from asvfi.solution.checks import check
-from asvfi.solver import rounds
-from asvfi.solver.sizes import Estimate
+from asvfi.solver import refinement, rounds
+from asvfi.solver.sizes import FULL, Estimate, Shape, Sizes
 
 # Each parallel stage's share of a case's estimated time. A pilot round costs a fraction of a later one.
 _SHARE = {"gradients": 0.3, "iterate": 1.0, "refine": 1.0, "errors": 1.0, "simulate": 1.0, "effects": 1.0}
 _PILOT = 0.2
+_MOST_LEVELS = 12
 _SOLVER = ("models", "value", "bellman", "solver", "surrogates/subspace.py", "jobs/model.py")
 
 
@@ -33,6 +35,7 @@ def steps(config: Config) -> Steps:
         except InputError as error:
             raise InputError(f"case {folder}: {error}") from None
         found[folder] = _steps(case, solve_key(config, case, model), estimate)
+        found[folder]["refine"] = _with_room_to_refine(found[folder]["refine"], case, model, memory)
     verdicts = [case["verdict"].key for case in found.values()]
     collect = Step(key=digest(verdicts, config.dimensions, source_digest("jobs/collect.py")))
     return found | {WHOLE_RUN: {"collect": collect}}
@@ -46,6 +49,22 @@ def solve_key(config: Config, case: Case, model: Equations) -> str:
     )
     files = [config.warm_start and file_digest(config.warm_start), *map(content_digest, config.depends_on)]
     return digest(settings, model.declaration.model_dump_json(), source_digest(*_SOLVER), files)
+
+
+def _with_room_to_refine(step: Step, case: Case, model: Equations, memory_bytes: float) -> Step:
+    """The time that refinement may take, and the memory of the largest round that fits into it and the machine."""
+    if case.method != "lifted":
+        return step
+    shape, nodes = Shape.of(model), len(Quadrature.of(model, Rungs.first(model)))
+    levels = [
+        Sizes.of(shape, case.method, case.solver, level).estimate(shape, nodes, case.accuracy)
+        for level in range(FULL, FULL + _MOST_LEVELS)
+    ]
+    effort = max(refinement.EFFORT[shape.sectors == 1], refinement.LEAST_EFFORT * levels[0].seconds)
+    effort *= (refinement.ACCEPTABLE / case.accuracy.target) ** refinement.EFFORT_POWER
+    seconds = case.accuracy.time_limit or effort
+    fitting = [one.memory_bytes for one in levels if one.seconds <= seconds and one.memory_bytes <= memory_bytes]
+    return step.model_copy(update={"extra_seconds": seconds, "memory_bytes": max([step.memory_bytes, *fitting])})
 
 
 def _steps(case: Case, solve: str, estimate: Estimate) -> dict[str, Step]:

@@ -23,6 +23,8 @@ class Step(BaseModel):
     """Whether the job can use more than one rank."""
     seconds: list[float] = [0.0]
     """Estimated time on one core, in each round."""
+    extra_seconds: float = 0.0
+    """Time that the job may go on for beyond that. It counts in the time asked for, and not in the ranks."""
     memory_bytes: float = 0.0
     """Estimated memory of one rank alone, beyond the interpreter and its libraries."""
 

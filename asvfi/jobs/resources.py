@@ -44,7 +44,8 @@ class Request:
 
     @property
     def minutes(self) -> int:
-        return math.ceil((10 + 4 * self.seconds / math.sqrt(self.ranks) / 60) * 2 ** (self.attempt - 1))
+        seconds = 4 * self.seconds / math.sqrt(self.ranks) + 2 * self.step.extra_seconds
+        return math.ceil((10 + seconds / 60) * 2 ** (self.attempt - 1))
 
     def here(self) -> dict[str, Any]:
         """The default profile runs jobs side by side only while their `memory_percent` sums to at most 100."""

@@ -50,17 +50,13 @@ class Drawn:
         return storage.read(self.folder / "errors.nc")
 
     def changes(self, rounds: int) -> list[np.ndarray]:
-        """The change at each sweep of each round. Rounds after one that stopped only repeat it."""
-        found = []
-        for round in range(rounds):
-            if not (path := self.folder / f"round{round}/candidate.nc").exists():  # A user may delete the rounds.
-                continue
-            candidate = storage.read(path)
-            if "sweep_change" in candidate:
-                found.append(candidate["sweep_change"].values)
-            if candidate.attrs["outcome"] in ("failed", "not converged"):
-                break
-        return found
+        """The change at each sweep of each planned round, and of the round of refinement that was kept."""
+        found = {}
+        for path in [*(f"round{round}/candidate.nc" for round in range(rounds)), "candidate.nc"]:
+            # A user may delete the rounds, and a stage that had nothing to do repeats the round before it.
+            if (self.folder / path).exists() and "sweep_change" in (candidate := storage.read(self.folder / path)):
+                found[candidate.attrs["round"]] = candidate["sweep_change"].values
+        return list(found.values())
 
 
 def drawn_cases(folder: Path, errors: xr.Dataset, names: list[str]) -> list[Drawn]:

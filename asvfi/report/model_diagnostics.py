@@ -38,9 +38,10 @@ def convergence(cases: list[Drawn], rounds: int) -> Plate:
         panel.set(xlim=(min(reached) - 0.5, max(reached) + 0.5), ylim=(0, None))
         powers_of_ten(panel.xaxis)
     caption = (
-        "(a) The relative change of each sweep, with a break between rounds. Dotted lines are the mean Euler errors "
-        "measured afterwards at fresh states: a small change does not make a small error. (b, c) The distribution of "
-        "Euler errors over states and sectors, in bins of a quarter decade. The dashed line is the limit on their mean."
+        "(a) The relative change of each sweep, with a break between rounds. Of the rounds of refinement, only the "
+        "one that was kept is drawn. Dotted lines are the mean Euler errors measured afterwards at fresh states: a "
+        "small change does not make a small error. (b, c) The distribution of Euler errors over states and sectors, in "
+        "bins of a quarter decade. The dashed line is the limit on their mean."
     )
     return Plate("convergence", "Convergence and errors", caption, sheet.figure)
 

@@ -54,8 +54,7 @@ DECLARATIONS = {
     "control 'c' has empty bounds .* at k = ": {"controls": {c: Control(lower=0.3, upper=k, guess=0.3)}},
     "a bound of control 'c' is not a number": {"controls": {c: Control(upper=sympy.log(k - 0.3), guess=0.1)}},
     "the guess of control 'c' is not finite": {"controls": {c: Control(guess=sympy.log(k - 0.3))}},
-    "infeasible: the guess of control 'c' lies outside": {"controls": {c: Control(lower=0, upper=k, guess=0.3)}},
-    "not finite: the reward is infinite or NaN": {"controls": {c: Control(lower=0, guess=0)}},
+    "not finite: the reward is infinite or NaN": {"controls": {c: Control(guess=0)}},
     "not finite: coupling constraint 1": {"coupling": [sympy.log(c - 1)]},
     "not finite: the transition of 'k'": {"transition": {k: sympy.log(c - 1)}},
     "no controls meet the bounds and the coupling constraints": {"coupling": [c + 1]},
@@ -110,3 +109,16 @@ def test_a_faulty_file(tmp_path, source, message):
         (tmp_path / "mine.py").write_text(source)
     with pytest.raises(asvfi.InputError, match=message):
         asvfi.solve(f"{tmp_path}/mine.py:economy")
+
+
+@pytest.mark.parametrize("assumption", ["positive", "nonnegative", "negative", "nonzero", "integer"])
+@pytest.mark.parametrize("role", ["parameter", "control"])
+def test_an_assumption_with_which_sympy_would_change_the_model(assumption, role):
+    """With positive=True, SymPy makes `other > 0` true and Max(0, other) other, before asvfi sees either."""
+    assumed = sympy.Symbol("other", **{assumption: True})
+    changes = {
+        "parameter": {"parameters": {**SOUND.parameters, assumed: -1}, "requirements": {"positive": assumed > 0}},
+        "control": {"controls": {**SOUND.controls, assumed: Control(guess=1)}, "reward": c - sympy.Max(0, assumed)},
+    }
+    with pytest.raises(asvfi.InputError, match=f"'other' was made with {assumption}=True"):
+        asvfi.solve(replace(SOUND, **changes[role]), sectors=1)

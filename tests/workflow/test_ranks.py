@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asvfi.cli import main
-from asvfi.config.schema import ClusterSettings
+from asvfi.config.schema import ClusterSettings, Config
 from asvfi.errors import InputError
+from asvfi.jobs.model_plan import steps
 from asvfi.jobs.plan import Step
 from asvfi.jobs.resources import Request
 from asvfi.jobs.workers import JobError, Worker, launcher
@@ -118,6 +119,16 @@ def step(seconds, memory_bytes=0):
 )
 def test_ranks_follow_the_config_or_else_the_size(seconds, cluster, cores, expected):
     assert Request(step(seconds), ClusterSettings(**cluster), cores).ranks == expected
+
+
+def test_refinement_asks_slurm_for_its_time_limit_and_its_larger_rounds_but_no_more_ranks():
+    def request(rule, **accuracy):
+        return Request(steps(Config(sectors=10, accuracy=accuracy))["lifted/10"][rule], ClusterSettings(), None)
+
+    planned, default, long = request("iterate"), request("refine"), request("refine", time_limit=36_000)
+    assert planned.minutes < default.minutes < 600 < long.minutes
+    assert planned.megabytes_a_rank < default.megabytes_a_rank <= long.megabytes_a_rank
+    assert default.ranks == planned.ranks
 
 
 def test_slurm_requests_grow_with_size_and_on_retry():

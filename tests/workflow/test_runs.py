@@ -112,6 +112,8 @@ def test_a_run_can_stop_early_and_a_solution_can_be_asked_for(project):
     config, project.report = {"sectors": [1, 2], "solver": QUICK}, True  # The targets leave the report out.
     first = {f"lifted/{sectors}/round0/{name}.nc" for sectors in (1, 2) for name in ("states", "gradients")}
     assert project.redone("--until", "gradients", **config) == first
+    redone = project.redone("--until", "refine", **config)
+    assert {path for path in redone if "round" not in path} == {"lifted/1/candidate.nc", "lifted/2/candidate.nc"}
     redone = project.redone("results/demo/lifted/2/solution.nc", **config)
     assert "lifted/2/solution.nc" in redone
     assert all(path.startswith("lifted/2/") for path in redone)

@@ -1,8 +1,6 @@
 """The errors that a solve reports, against Euler equations written out by hand."""
 
-import runpy
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,9 +8,9 @@ import pytest
 import asvfi
 from asvfi.bellman.box import draw_states
 from asvfi.bellman.paths import random_shocks
-from asvfi.solution.euler import measure
-
-IRBC = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "irbc_errors.py"))
+from asvfi.parallel import World
+from asvfi.solution.euler import euler_errors
+from benchmarks.irbc_errors import published_measure
 
 
 def growth_euler(solution, capital, sigma):
@@ -53,21 +51,21 @@ def test_the_measure_sees_a_wrong_value_function_as_the_euler_equation_does():
     solution.fitted = wrong = replace(solution.fitted, coefficients=1.01 * solution.fitted.coefficients)
     states = draw_states(solution.model, solution.bellman.box, 40, np.random.default_rng(0))
     shocks = random_shocks(solution.model, 40, np.random.default_rng(1))
-    found = measure(solution.bellman, wrong, states, solution.choose(states), shocks, pairs=2).euler
+    found = euler_errors(solution.bellman, wrong, states, solution.choose(states), shocks, 2, World())
     by_hand = growth_euler(solution, states.own[:, 0], 0.01)
     assert by_hand.mean() > 1e-4
     np.testing.assert_allclose(found, by_hand, rtol=0.02, atol=1e-6)
 
 
 def test_irbc_by_the_published_measure():
-    mean, worst = IRBC["published_measure"](asvfi.solve("irbc", sectors=2), irreversible=False, states=500)
+    mean, worst = published_measure(asvfi.solve("irbc", sectors=2), irreversible=False, states=500)
     assert mean <= -4.3
     assert worst <= -3.3
 
 
 def test_irreversible_irbc_by_the_published_measure():
     solution = asvfi.solve("irbc", sectors=10, parameters={"irreversible": True}, solver={"terms": 400})
-    mean, worst = IRBC["published_measure"](solution, irreversible=True, states=100)
+    mean, worst = published_measure(solution, irreversible=True, states=100)
     assert mean <= -3.2
     assert worst <= -2.3
     assert solution.errors["binding_share"] > 0.05
@@ -81,9 +79,9 @@ def test_the_ergodic_design_halves_the_error_on_paths():
             capital=solution.simulate(periods=120, paths=4)["capital"].values[:, 60::5].reshape(-1, 10)
         )
         shocks = random_shocks(solution.model, len(states), np.random.default_rng(1))
-        found[design] = measure(
-            solution.bellman, solution.fitted, states, solution.choose(states), shocks, 2
-        ).euler.mean()
+        found[design] = euler_errors(
+            solution.bellman, solution.fitted, states, solution.choose(states), shocks, 2, World()
+        ).mean()
     assert found["ergodic"] <= found["box"] / 2
 
 

@@ -8,13 +8,12 @@ import numpy as np
 import pytest
 
 import asvfi
-from asvfi.bellman.box import Box
 from asvfi.bellman.operator import Bellman
 from asvfi.models.equations import States
 from asvfi.settings import Case
-from asvfi.solver.approximation import first_guess
 from asvfi.solver.rounds import declare
 from asvfi.value.axis import Axis
+from benchmarks.first_guess import first_guess
 
 REFERENCE = Path(__file__).parent / "reference"
 SMOOTH, FLOOR = (1e-4, 1e-3, 5e-4, 1e-3), (5e-4, 3e-3, 1e-3, 3e-3)
@@ -102,7 +101,7 @@ def test_one_bellman_step_matches_ipopt():
     for point in stored["points"]:
         capital = np.array(point["capital"])
         model = declare(Case(sectors=len(capital), parameters=stored["parameters"]))
-        guess = first_guess(model, Box([Axis.over(0.1, 5.0, True)], []), np.random.default_rng(0), degree=24)
+        guess = first_guess(model, Axis.over(0.1, 5.0, True))
         choice = Bellman(model).choose(guess, States(capital[None, None], np.zeros((1, 0))))
         assert choice.value[0] == pytest.approx(point["value"], abs=1e-6)
         np.testing.assert_allclose(choice.controls[0], [point[name] for name in model.controls], atol=1e-4)

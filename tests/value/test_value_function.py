@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from asvfi.value.axis import Axis
 from asvfi.value.chebyshev import Chebyshev
-from asvfi.value.features import gradient_moments, learn_directions
+from asvfi.value.features import Pursuit
 from asvfi.value.function import Basis, Features, ValueFunction
 from asvfi.value.lifting import Lifting, close_downwards, trait_loadings
 from asvfi.value.prior import Prior
@@ -70,7 +70,7 @@ def test_normal_equations_and_leave_one_out_match_the_explicit_regression(blocks
     terms = [ValueFunction(basis, unit) for unit in np.eye(len(basis))]
     matrix = np.stack([explicit(term.predict(own, shared), term.gradient(own, shared)) for term in terms], axis=2)
     targets, rows = explicit(values, gradients), Rows(basis, own, shared, weights)
-    gram, moments = rows.gram(), rows.moments(values, gradients)[0]
+    gram, moments = rows.gram(), rows.moments(values, gradients)
     np.testing.assert_allclose(gram, np.einsum("nra,nrb->ab", matrix, matrix), rtol=1e-8, atol=1e-8)
     np.testing.assert_allclose(moments, np.einsum("nra,nr->a", matrix, targets), rtol=1e-8, atol=1e-8)
 
@@ -91,7 +91,7 @@ def test_the_evidence_recovers_the_prior_that_made_the_data():
     matrix = rng.standard_normal((2000, len(terms)))
     data = matrix @ (true.deviations(terms) * rng.standard_normal(len(terms))) + 1e-4 * rng.standard_normal(2000)
     start = replace(true, rates=np.array([1.3, 1.3]), noise=1e-2)
-    tuned = start.tuned(terms, matrix.T @ matrix, data @ matrix, data @ data, 2000, least=np.full(2, 0.1))
+    tuned = start.tuned(terms, matrix.T @ matrix, data @ matrix, data @ data, 2000, np.full(2, 0.1), updates=20)
     np.testing.assert_allclose(tuned.rates, true.rates, rtol=0.2)
     assert tuned.noise == pytest.approx(1e-4, rel=0.1)
 
@@ -101,7 +101,7 @@ def test_one_learned_feature_explains_a_function_of_one_mean():
     own = AXES[0].at(rng.uniform(-1, 1, (60, 1, 1)) / 2 + rng.uniform(-0.5, 0.5, (60, 1, 20)))
     gradients = np.cos(np.sqrt(own).mean(axis=2, keepdims=True)) / np.sqrt(own)
     lifting = Lifting.spanning(AXES[:1], np.ones((1, 20)), np.array([[0, 9]]))[0]
-    directions, explained = learn_directions(gradient_moments(lifting, own, gradients, np.ones(60)), np.ones((2, 10)))
+    directions, explained = Pursuit(lifting, own, np.ones(10)).extended(np.zeros((0, 10)), gradients, 1)
     assert explained[:, 0].sum() == pytest.approx(1, abs=1e-8)
     feature = lifting.coordinates(own) @ directions[0]
     assert abs(np.corrcoef(feature, np.sqrt(own).mean(axis=(1, 2)))[0, 1]) == pytest.approx(1, abs=1e-8)

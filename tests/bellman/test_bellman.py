@@ -12,10 +12,9 @@ import asvfi
 from asvfi.bellman.box import draw_states
 from asvfi.bellman.continuation import expect
 from asvfi.bellman.lagrangian import next_nodes
-from asvfi.bellman.quadrature import normal_rule
 from asvfi.models.equations import States
 
-SMALL = {"solver": {"rounds": 2, "terms": 150}, "accuracy": {"states": 16, "paths": 2, "periods": 4, "limit": 1e-2}}
+SMALL = {"solver": {"rounds": 2, "terms": 150}, "accuracy": {"states": 16, "target": 1e-2, "limit": 1e-2}}
 CASES = {
     "two sectors": ("growth", 2, {"sigma": 0.03}),
     "six sectors": ("growth", 6, {"sigma": 0.03}),
@@ -48,9 +47,7 @@ def test_envelope_gradient_and_policy_response_match_finite_differences(name):
     slope = (choice.gradient * direction).sum(axis=(1, 2))
     np.testing.assert_allclose((up.value - down.value) / 2e-4 / size, slope / size, atol=2e-5)
 
-    moved = (
-        bellman.model.advance(sides[0], up.controls).own - bellman.model.advance(sides[1], down.controls).own
-    ) / 2e-4
+    moved = (up.controls - down.controls) / 2e-4
     pulled = np.einsum("nrsd,nsd->nr", response.source, direction)
     predicted = np.einsum("ntsd,nsd->ntd", response.own, direction) + np.einsum("nrtd,nr->ntd", response.spread, pulled)
     np.testing.assert_allclose(predicted, moved, atol=5e-3)
@@ -97,15 +94,6 @@ def test_a_state_that_cannot_be_solved_is_retried_and_leaves_the_others_alone():
     assert choice.retried.tolist() == (~choice.solved).tolist() == [point == 2 for point in range(6)]
     assert np.isnan(choice.value[2])
     np.testing.assert_allclose(np.delete(choice.value, 2), np.delete(bellman.choose(fitted, states).value, 2))
-
-
-@pytest.mark.parametrize("shocks", range(1, 9))
-def test_quadrature_has_the_normal_moments(shocks):
-    rule = normal_rule(shocks, 3)
-    assert rule.weights.sum() == pytest.approx(1)
-    np.testing.assert_allclose(rule.nodes.T * rule.weights @ rule.nodes, np.eye(shocks), atol=1e-12)
-    if shocks <= 6:
-        np.testing.assert_allclose((rule.nodes**2).T * rule.weights @ rule.nodes**2, 1 + 2 * np.eye(shocks), atol=1e-12)
 
 
 @pytest.mark.parametrize("name", ["two sectors", "six sectors", "two states and a common shock"])

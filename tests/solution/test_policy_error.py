@@ -1,0 +1,74 @@
+"""The estimate of the policy's error, against the true error of value functions that are wrong on purpose."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import asvfi
+from asvfi.parallel import World
+from asvfi.settings import Case
+from asvfi.solution.assessment import assess
+from asvfi.solution.verdict import verdict
+from asvfi.solver import checkpoints, rounds
+from tests.solver.economies import ramsey, ramsey_error
+
+CASE = Case(model="", sectors=1)
+
+
+@pytest.fixture(scope="module")
+def candidate():
+    return rounds.solve_rounds(CASE, rounds.declare(CASE, ramsey()))
+
+
+def judged(candidate, limit=1.0, **changes):
+    case, wrong = Case(sectors=1, accuracy={"limit": limit}), replace(candidate, **changes)
+    return verdict(case, checkpoints.of_candidate(wrong), assess(case, wrong, World()))
+
+
+def scaled(fitted, factors):
+    return replace(fitted, coefficients=factors * fitted.coefficients)
+
+
+SPOILERS = {
+    "a little too steep": lambda degree: 1 + 1e-4,
+    "far too steep": lambda degree: 1.05,
+    "too curved": lambda degree: 1 + 0.01 * (degree == 2),
+    "cut to a cubic": lambda degree: degree <= 3,
+}
+
+
+@pytest.mark.parametrize("name", SPOILERS)
+def test_a_spoilt_value_function_claims_about_its_true_error(candidate, name):
+    fitted = candidate.fitted
+    errors, stored = judged(candidate, fitted=scaled(fitted, SPOILERS[name](fitted.basis.terms[:, 1])))
+    true = ramsey_error(asvfi.Solution(stored))
+    assert true.mean() > 1e-5
+    assert 1 / 5 <= errors["policy_error"].item() / true.mean() <= 5
+    assert 1 / 5 <= errors["policy_error_max"].item() / true.max() <= 5
+
+
+def test_a_coarse_solve_claims_about_its_true_error():
+    wide = {"low": 0.02, "high": 20, "sigma": 0.1}
+    solution = asvfi.solve(ramsey(**wide), sectors=1, solver={"terms": 8}, accuracy={"limit": 0.1})
+    true = ramsey_error(solution, **wide).mean()
+    assert true > 1e-5
+    assert 1 / 5 <= solution.errors["policy_error"].item() / true <= 5
+
+
+def test_the_limit_refuses_a_wrong_policy_whose_euler_errors_are_within_it(candidate):
+    fitted = scaled(candidate.fitted, 1.01)
+    true = ramsey_error(asvfi.Solution(judged(candidate, fitted=fitted)[1])).mean()
+    errors, stored = judged(candidate, true / 2, fitted=fitted)
+    assert max(errors["euler_mean"].item(), errors["path_euler_mean"].item()) < true / 2
+    assert (errors["status"].item(), stored) == ("inaccurate", None)
+    assert errors["advice"].item().startswith("The policy error of 'c'")
+
+
+def test_the_error_of_too_few_quadrature_nodes_is_seen(monkeypatch):
+    monkeypatch.setattr(rounds, "with_enough_nodes", lambda bellman, *_: bellman)
+    risky = {"sigma": 0.25, "gamma": 5}
+    solution = asvfi.solve(ramsey(**risky), sectors=1, accuracy={"target": 0.1, "limit": 0.1})
+    true = np.mean(ramsey_error(solution, **risky))
+    assert true > 1e-5
+    assert 1 / 5 <= solution.errors["policy_error"].item() / true <= 5

@@ -1,0 +1,60 @@
+"""What `accuracy.target` and `accuracy.time_limit` do, and the lines that a slow solve prints."""
+
+import re
+from itertools import count
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import asvfi
+from asvfi import api
+from asvfi.solver import refinement
+from tests.solver.economies import ramsey, ramsey_error
+
+WIDE = {"low": 0.02, "high": 20, "sigma": 0.1}
+
+
+def solve(**accuracy):
+    return asvfi.solve(ramsey(**WIDE), sectors=1, accuracy=accuracy)
+
+
+@pytest.fixture(scope="module")
+def planned():
+    return solve(target=1.0)
+
+
+def test_a_smaller_target_is_met_with_more_terms(planned):
+    target = ramsey_error(planned, **WIDE).mean() / 10
+    refined = solve(target=target)
+    assert refined.errors["term_count"].item() > planned.errors["term_count"].item()
+    assert ramsey_error(refined, **WIDE).mean() <= target
+
+
+def test_a_target_out_of_reach_ends_when_the_error_stops_falling(planned):
+    refined = solve(target=1e-16, time_limit=1e9)
+    assert refined.errors["sweeps"].item() <= 5 * planned.errors["sweeps"].item()
+    assert ramsey_error(refined, **WIDE).mean() <= 1e-7
+
+
+def test_no_round_starts_once_the_time_is_used_up(planned, monkeypatch):
+    """Each reading of the clock takes a minute."""
+    monkeypatch.setattr(refinement, "time", SimpleNamespace(monotonic=count(0, 60).__next__))
+    none, one = (solve(target=1e-16, time_limit=limit).dataset for limit in (30, 90))
+    np.testing.assert_array_equal(none["coefficients"], planned.dataset["coefficients"])
+    assert 1.5 < one.sizes["term"] / none.sizes["term"] < 2.5
+
+
+@pytest.mark.parametrize(("quiet_seconds", "progress"), [(np.inf, True), (0, False)])
+def test_a_quick_or_silenced_solve_prints_nothing(quiet_seconds, progress, monkeypatch, capsys):
+    monkeypatch.setattr(api, "QUIET_SECONDS", quiet_seconds)
+    asvfi.solve(ramsey(), sectors=1, progress=progress)
+    assert capsys.readouterr() == ("", "")
+
+
+def test_a_slow_solve_says_where_it_stands(monkeypatch, capsys):
+    monkeypatch.setattr(api, "QUIET_SECONDS", 0)
+    errors, (out, err) = solve(target=1e-8).errors, capsys.readouterr()
+    assert not out
+    assert len(re.findall(r"^asvfi, \d+ s: round \d, \d+ terms: sweep \d+, change \S+$", err, re.M)) == errors["sweeps"]
+    assert re.search(r"round 4: policy error \d\.\de-\d\d", err)
