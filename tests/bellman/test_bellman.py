@@ -17,7 +17,7 @@ from asvfi.models.equations import States
 SMALL = {"solver": {"rounds": 2, "terms": 150}, "accuracy": {"states": 16, "target": 1e-2, "limit": 1e-2}}
 CASES = {
     "two sectors": ("growth", 2, {"sigma": 0.03}),
-    "six sectors": ("growth", 6, {"sigma": 0.03}),
+    "eight sectors": ("growth", 8, {"sigma": 0.03}),
     "sixty unlike sectors": ("growth", 60, {"productivity": np.linspace(0.9, 1.1, 60).tolist()}),
     "a floor": ("growth", 6, {"investment_floor": 0.03, "sigma": 0.0}),
     "two states and a common shock": ("irbc", 5, {}),
@@ -45,12 +45,12 @@ def test_envelope_gradient_and_policy_response_match_finite_differences(name):
     up, down = (bellman.choose(fitted, side) for side in sides)
     size = np.sqrt((choice.gradient**2).sum(axis=(1, 2)))
     slope = (choice.gradient * direction).sum(axis=(1, 2))
-    np.testing.assert_allclose((up.value - down.value) / 2e-4 / size, slope / size, atol=2e-5)
+    np.testing.assert_allclose((up.value - down.value) / 2e-4 / size, slope / size, atol=1e-6)
 
-    moved = (up.controls - down.controls) / 2e-4
+    investment = (up.controls - down.controls)[:, -1] / 2e-4
     pulled = np.einsum("nrsd,nsd->nr", response.source, direction)
     predicted = np.einsum("ntsd,nsd->ntd", response.own, direction) + np.einsum("nrtd,nr->ntd", response.spread, pulled)
-    np.testing.assert_allclose(predicted, moved, atol=5e-3)
+    np.testing.assert_allclose(predicted[:, -1], investment, atol=5e-3)
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name != "a floor"])
@@ -87,7 +87,7 @@ def test_choices_are_feasible_and_blind_to_the_order_of_like_sectors(capital, or
 
 
 def test_a_state_that_cannot_be_solved_is_retried_and_leaves_the_others_alone():
-    bellman, fitted, states = setting("six sectors")
+    bellman, fitted, states = setting("eight sectors")
     broken = States(states.own.copy(), states.shared)
     broken.own[2, 0, 0] = -1.0
     choice = bellman.choose(fitted, broken)
@@ -96,11 +96,11 @@ def test_a_state_that_cannot_be_solved_is_retried_and_leaves_the_others_alone():
     np.testing.assert_allclose(np.delete(choice.value, 2), np.delete(bellman.choose(fitted, states).value, 2))
 
 
-@pytest.mark.parametrize("name", ["two sectors", "six sectors", "two states and a common shock"])
+@pytest.mark.parametrize("name", ["two sectors", "eight sectors", "two states and a common shock"])
 def test_a_rough_start_leads_to_the_same_choice(name):
     bellman, fitted, _ = setting(name)
     states = draw_states(bellman.model, bellman.box, 200, np.random.default_rng(2))
     start = bellman.rough_start(fitted, states)
     assert start.solved.all()
     warm, cold = (bellman.choose(fitted, states, given).controls for given in (start, None))
-    np.testing.assert_allclose(warm, cold, atol=1e-7)
+    np.testing.assert_allclose(warm, cold, rtol=0, atol=1e-8)

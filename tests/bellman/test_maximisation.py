@@ -61,5 +61,5 @@ def test_the_maximum_is_scipys(seed, sectors, coupling):
             constraints=[{"type": kind, "fun": left} for kind in kinds],
             tol=1e-15,
         )
-        np.testing.assert_allclose(controls.ravel(), best.x, rtol=0, atol=1e-6)
-        np.testing.assert_allclose(value, -best.fun, rtol=0, atol=1e-9)
+        np.testing.assert_allclose(controls.ravel(), best.x, rtol=0, atol=2e-7)
+        np.testing.assert_allclose(value, -best.fun, rtol=0, atol=4e-9)

@@ -39,7 +39,7 @@ def test_brock_mirman_with_no_coupling(shares):
     solution = asvfi.solve(brock_mirman(), sectors=len(shares), parameters={"alpha": shares})
     at = {"k": draw(0.05, 0.5, len(shares)), "z": draw(-0.2, 0.2, len(shares))}
     saved = 0.96 * np.array(shares) * np.exp(at["z"]) * at["k"] ** shares
-    assert_allclose(solution.policy(**at)["next_k"], saved, rtol=1e-5)
+    assert_allclose(solution.policy(**at)["next_k"], saved, rtol=1e-12)
 
 
 def test_a_bound_that_depends_on_the_state_and_always_binds():
@@ -50,8 +50,8 @@ def test_a_bound_that_depends_on_the_state_and_always_binds():
     slope = 0.36 / (1 - 0.36 * 0.96)
     value = np.log(0.5) * (1 + 0.96 * slope) / 0.04 + slope * (np.log(at["k"]) + at["z"] / 0.36 / (1 - 0.96 * 0.9))
     assert_allclose(solution.policy(**at)["c"], np.exp(at["z"]) * at["k"] ** 0.36 / 2, rtol=1e-10)
-    assert_allclose(solution.marginal_value(**at)["k"], slope / at["k"], rtol=1e-4)
-    assert_allclose(solution.value(**at), value[:, 0], atol=1e-4, rtol=0)
+    assert_allclose(solution.marginal_value(**at)["k"], slope / at["k"], rtol=1e-12)
+    assert_allclose(solution.value(**at), value[:, 0], atol=1e-11, rtol=0)
 
 
 @pytest.mark.parametrize("cap", [0.5, 0.9])
@@ -67,10 +67,10 @@ def test_an_inequality_coupling_binds_or_is_slack(cap):
         discount=0.96,
     )
     solution, equal = asvfi.solve(model, sectors=3), draw(0.1, 0.5).repeat(3, axis=1)
-    assert_allclose(solution.policy(k=equal)["c"], min(cap, 1 - 0.36 * 0.96) * equal**0.36, rtol=1e-4)
+    assert_allclose(solution.policy(k=equal)["c"], min(cap, 1 - 0.36 * 0.96) * equal**0.36, rtol=3e-8)
     unequal = draw(0.1, 0.5, 3)
     eaten = solution.policy(k=unequal)["c"].sum("sector")
-    assert_allclose(eaten, min(cap, 1 - 0.36 * 0.96) * (unequal**0.36).sum(axis=1), rtol=1e-4)
+    assert_allclose(eaten, min(cap, 1 - 0.36 * 0.96) * (unequal**0.36).sum(axis=1), rtol=1e-7)
 
 
 def test_real_business_cycle_with_labour():
@@ -97,24 +97,24 @@ def test_real_business_cycle_with_labour():
 
     capital, level = draw(7, 16), draw(-0.06, 0.06)
     eaten, worked, made = choices(capital, level)
-    assert_allclose(2 * eaten / (1 - worked), 0.64 * made / worked, rtol=1e-7)
+    assert_allclose(2 * eaten / (1 - worked), 0.64 * made / worked, rtol=1e-9)
     ahead, expected = 0.975 * capital + made - eaten, 0
     for node, weight in zip(NODES[3:-3], WEIGHTS[3:-3], strict=True):
         eaten_ahead, _, made_ahead = choices(ahead, 0.95 * level + 0.007 * node)
         expected += weight * (0.975 + 0.36 * made_ahead / ahead) / eaten_ahead
-    assert_allclose(0.99 * expected * eaten, 1, rtol=1e-5)
+    assert_allclose(0.99 * expected * eaten, 1, rtol=5e-7)
 
 
 def test_cake_eating_presses_on_the_edge_of_its_box():
     model = Model(
-        states={k: State(0.001, 10)},
+        states={k: State(1, 10)},
         controls={c: Control(lower=0, upper=k, guess=k / 10)},
         reward=sympy.log(c),
         transition={k: k - c},
         discount=0.95,
     )
     solution, cake = asvfi.solve(model, sectors=1), draw(1, 10)
-    assert_allclose(solution.policy(k=cake)["c"], 0.05 * cake, rtol=1e-4)
+    assert_allclose(solution.policy(k=cake)["c"], 0.05 * cake, rtol=1e-12)
     assert "presses on the edge of its box" in solution.errors["advice"].item()
 
 
@@ -133,8 +133,8 @@ def test_portfolio_choice_with_multiplicative_shocks():
     policy = asvfi.solve(model, sectors=1).policy(k=wealth)
     excess = np.exp(0.04 + 0.15 * NODES) - 1.04
     best = brentq(lambda share: WEIGHTS @ (excess / (1.04 + share * excess)), 0, 1)
-    assert_allclose(policy["share"], best, rtol=1e-3)
-    assert_allclose(policy["c"], 0.05 * wealth, rtol=1e-3)
+    assert_allclose(policy["share"], best, rtol=1e-8)
+    assert_allclose(policy["c"], 0.05 * wealth, rtol=1e-12)
 
 
 def test_income_fluctuation_with_a_borrowing_limit():
@@ -158,7 +158,7 @@ def test_income_fluctuation_with_a_borrowing_limit():
     points = np.linspace(0.5, 6, 200)[:, None]
     found, truth = solution.policy(k=points)["c"].values, np.interp(points, cash, eaten)
     assert_allclose(found[points < 0.9], points[points < 0.9], rtol=1e-10)
-    assert np.abs(found / truth - 1).mean() < 1e-3
+    assert np.abs(found / truth - 1).mean() < 2e-4
     assert_allclose(found, truth, rtol=5e-3)
 
 
@@ -181,4 +181,4 @@ def test_firms_under_a_shared_aggregate_shock():
     expected = np.exp(0.8**ahead * level + 0.03**2 / 2 * (1 - 0.64**ahead) / (1 - 0.64))
     q = 0.3 * expected @ (0.95**ahead * 0.9 ** (ahead - 1))
     policy = asvfi.solve(model, sectors=20).policy(k=draw(0.5, 4, 20), z=level[:, 0])
-    assert_allclose(policy["investment"], (q[:, None] - 1) / costs, rtol=1e-4)
+    assert_allclose(policy["investment"], (q[:, None] - 1) / costs, rtol=4e-5)

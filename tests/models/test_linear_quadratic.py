@@ -35,9 +35,9 @@ def test_six_coupled_states_as_one_block():
     points = rng.uniform(-1, 1, (200, 6))
     at = {f"x{i}": points[:, [i]] for i in range(6)}
     value, controls = riccati(A, B, Q, R, C, points)
-    assert_allclose(solution.value(**at), value, rtol=0, atol=1e-4)
+    assert_allclose(solution.value(**at), value, rtol=0, atol=1e-5)
     policy = solution.policy(**at)
-    assert_allclose(np.hstack([policy["u0"], policy["u1"]]), controls, rtol=0, atol=1e-4)
+    assert_allclose(np.hstack([policy["u0"], policy["u1"]]), controls, rtol=0, atol=6e-7)
 
 
 def test_unequal_sectors_with_every_kind_of_shock_and_two_constraints():
@@ -73,6 +73,6 @@ def test_unequal_sectors_with_every_kind_of_shock_and_two_constraints():
 
     at = {"x": points[:, :3], "y": points[:, 3:6], "z": points[:, 6]}
     policy = solution.policy(**at)
-    assert_allclose(np.hstack([policy["u"], policy["v"]]), free @ allowed.T, rtol=0, atol=1e-4)
-    assert_allclose(solution.value(**at), value, rtol=0, atol=1e-4)
+    assert_allclose(np.hstack([policy["u"], policy["v"]]), free @ allowed.T, rtol=0, atol=2e-8)
+    assert_allclose(solution.value(**at), value, rtol=0, atol=2e-7)
     assert_allclose(policy["next_z"], 0.7 * at["z"])

@@ -38,12 +38,12 @@ def growth_euler(solution, capital, sigma):
 
 
 @pytest.mark.filterwarnings("ignore:capital leaves")
-@pytest.mark.parametrize("sigma", [0.01, 0.03])
-def test_euler_errors_with_shocks_are_small(sigma):
+@pytest.mark.parametrize(("sigma", "two", "ten"), [(0.01, 5e-9, 1e-7), (0.03, 2e-7, 2e-7)])
+def test_euler_errors_with_shocks_are_small(sigma, two, ten):
     solution = asvfi.solve(sectors=2, parameters={"sigma": sigma})
-    assert growth_euler(solution, np.random.default_rng(0).uniform(0.2, 3, (200, 2)), sigma).mean() <= 1e-5
-    assert solution.errors["euler_mean"] <= 1e-5
-    assert asvfi.solve(sectors=10, parameters={"sigma": sigma}).errors["euler_mean"] <= 1e-5
+    assert growth_euler(solution, np.random.default_rng(0).uniform(0.2, 3, (200, 2)), sigma).mean() <= two
+    assert solution.errors["euler_mean"] <= two
+    assert asvfi.solve(sectors=10, parameters={"sigma": sigma}).errors["euler_mean"] <= ten
 
 
 def test_the_measure_sees_a_wrong_value_function_as_the_euler_equation_does():
@@ -54,13 +54,13 @@ def test_the_measure_sees_a_wrong_value_function_as_the_euler_equation_does():
     found = euler_errors(solution.bellman, wrong, states, solution.choose(states), shocks, 2, World())
     by_hand = growth_euler(solution, states.own[:, 0], 0.01)
     assert by_hand.mean() > 1e-4
-    np.testing.assert_allclose(found, by_hand, rtol=0.02, atol=1e-6)
+    np.testing.assert_allclose(found, by_hand, rtol=0.01, atol=1e-6)
 
 
 def test_irbc_by_the_published_measure():
     mean, worst = published_measure(asvfi.solve("irbc", sectors=2), irreversible=False, states=500)
-    assert mean <= -4.3
-    assert worst <= -3.3
+    assert mean <= -7.9
+    assert worst <= -7.2
 
 
 def test_irreversible_irbc_by_the_published_measure():
@@ -87,14 +87,18 @@ def test_the_ergodic_design_halves_the_error_on_paths():
 
 @pytest.mark.parametrize("rule", ["variance", "residual"])
 def test_active_learning_keeps_the_number_of_states_and_the_accuracy(rule):
-    errors = asvfi.solve(sectors=5, solver={"active_learning": rule, "states": 200, "terms": 150}).errors
+    errors = asvfi.solve(sectors=8, solver={"active_learning": rule, "states": 200, "terms": 150}).errors
     assert errors["state_count"] == 200
     assert errors["euler_mean"] <= 1e-5
 
 
-@pytest.mark.parametrize("parameters", [{"gamma": 5}, {"beta": 0.99}, {"zeta": 0}, {"eta": 0}], ids=str)
-def test_hard_calibrations(parameters):
-    assert asvfi.solve(sectors=10, parameters=parameters).errors["euler_mean"] <= 1e-4
+@pytest.mark.parametrize(
+    ("parameters", "limit"),
+    [({"gamma": 5}, 3e-7), ({"beta": 0.99}, 5e-8), ({"zeta": 0}, 3e-8), ({"eta": 0}, 1e-6)],
+    ids=str,
+)
+def test_hard_calibrations(parameters, limit):
+    assert asvfi.solve(sectors=10, parameters=parameters).errors["euler_mean"] <= limit
 
 
 def test_a_capped_iteration_is_no_solution_and_keeps_its_errors():

@@ -43,13 +43,13 @@ def test_the_saving_rate_at_a_state(solution):
     assert list(found["input"].values) == ["beta", "alpha"]
     first, pair = np.array([BETA.var() * ALPHA.mean() ** 2, ALPHA.var() * BETA.mean() ** 2]), BETA.var() * ALPHA.var()
     variance = first.sum() + pair
-    assert_allclose([found["mean"], found["variance"]], [ALPHA.mean() * BETA.mean(), variance], rtol=1e-3)
-    assert_allclose(found["sobol_first"], first / variance, atol=1e-4)
-    assert_allclose(found["sobol_total"], (first + pair) / variance, atol=1e-4)
-    assert_allclose(found["sobol_second"][0, 1], pair / variance, atol=1e-4)
-    assert_allclose(found["mean_derivative"], [ALPHA.mean(), BETA.mean()], rtol=1e-3)
-    assert_allclose(found["effect"], found["effect_grid"] * [[ALPHA.mean()], [BETA.mean()]], rtol=1e-3)
-    assert found["held_out_error"] < 1e-5
+    assert_allclose([found["mean"], found["variance"]], [ALPHA.mean() * BETA.mean(), variance], rtol=1e-6)
+    assert_allclose(found["sobol_first"], first / variance, atol=3e-7)
+    assert_allclose(found["sobol_total"], (first + pair) / variance, atol=3e-7)
+    assert_allclose(found["sobol_second"][0, 1], pair / variance, atol=3e-7)
+    assert_allclose(found["mean_derivative"], [ALPHA.mean(), BETA.mean()], rtol=5e-6)
+    assert_allclose(found["effect"], found["effect_grid"] * [[ALPHA.mean()], [BETA.mean()]], rtol=1e-4)
+    assert found["held_out_error"] < 2e-8
 
 
 def test_all_parameter_points_meet_the_same_shocks(solution):
@@ -60,7 +60,7 @@ def test_all_parameter_points_meet_the_same_shocks(solution):
     assert abs(mean_shock).max() < 3 * noise
     assert mean_shock.std() < noise / 20
     assert noise / 4 < found["simulation_error"] < 3 * noise
-    assert_allclose(found["mean_derivative"], [2 * d.expect(lambda v: 1 / v) for d in (BETA, ALPHA)], rtol=5e-3)
+    assert_allclose(found["mean_derivative"], [2 * d.expect(lambda v: 1 / v) for d in (BETA, ALPHA)], rtol=7e-4)
 
 
 def test_a_quantity_that_is_not_finite_names_the_parameters(solution):
@@ -84,6 +84,6 @@ def test_the_workflow_solves_once_for_any_quantity(new_project):
     (project.folder / "mine.py").unlink()
     stored = xr.load_dataset(project.results / "lifted/1/effects.nc")
     assert stored.attrs["quantity"] == "output - c"
-    assert_allclose(stored["mean_derivative"], 0.36 * 0.2**0.36, rtol=1e-4)
+    assert_allclose(stored["mean_derivative"], 0.36 * 0.2**0.36, rtol=2e-6)
     again = asvfi.load(project.results / "lifted/1/solution.nc").effects("output - c", at={"k": 0.2})
     xr.testing.assert_allclose(again, stored)

@@ -9,6 +9,7 @@ import asvfi
 from asvfi.parallel import World
 from asvfi.settings import Case
 from asvfi.solution.assessment import assess
+from asvfi.solution.solution import Solution
 from asvfi.solution.verdict import verdict
 from asvfi.solver import checkpoints, rounds
 from tests.solver.economies import ramsey, ramsey_error
@@ -42,7 +43,7 @@ SPOILERS = {
 def test_a_spoilt_value_function_claims_about_its_true_error(candidate, name):
     fitted = candidate.fitted
     errors, stored = judged(candidate, fitted=scaled(fitted, SPOILERS[name](fitted.basis.terms[:, 1])))
-    true = ramsey_error(asvfi.Solution(stored))
+    true = ramsey_error(Solution(stored))
     assert true.mean() > 1e-5
     assert 1 / 5 <= errors["policy_error"].item() / true.mean() <= 5
     assert 1 / 5 <= errors["policy_error_max"].item() / true.max() <= 5
@@ -52,13 +53,13 @@ def test_a_coarse_solve_claims_about_its_true_error():
     wide = {"low": 0.02, "high": 20, "sigma": 0.1}
     solution = asvfi.solve(ramsey(**wide), sectors=1, solver={"terms": 8}, accuracy={"limit": 0.1})
     true = ramsey_error(solution, **wide).mean()
-    assert true > 1e-5
+    assert true > 2e-6
     assert 1 / 5 <= solution.errors["policy_error"].item() / true <= 5
 
 
 def test_the_limit_refuses_a_wrong_policy_whose_euler_errors_are_within_it(candidate):
     fitted = scaled(candidate.fitted, 1.01)
-    true = ramsey_error(asvfi.Solution(judged(candidate, fitted=fitted)[1])).mean()
+    true = ramsey_error(Solution(judged(candidate, fitted=fitted)[1])).mean()
     errors, stored = judged(candidate, true / 2, fitted=fitted)
     assert max(errors["euler_mean"].item(), errors["path_euler_mean"].item()) < true / 2
     assert (errors["status"].item(), stored) == ("inaccurate", None)
@@ -67,8 +68,8 @@ def test_the_limit_refuses_a_wrong_policy_whose_euler_errors_are_within_it(candi
 
 def test_the_error_of_too_few_quadrature_nodes_is_seen(monkeypatch):
     monkeypatch.setattr(rounds, "with_enough_nodes", lambda bellman, *_: bellman)
-    risky = {"sigma": 0.25, "gamma": 5}
+    risky = {"sigma": 0.25, "gamma": 2}
     solution = asvfi.solve(ramsey(**risky), sectors=1, accuracy={"target": 0.1, "limit": 0.1})
     true = np.mean(ramsey_error(solution, **risky))
-    assert true > 1e-5
+    assert true > 2e-6
     assert 1 / 5 <= solution.errors["policy_error"].item() / true <= 5

@@ -23,8 +23,8 @@ def test_value_and_marginal_value(solution):
     saved = ALPHA * BETA
     level = (np.log(1 - saved) + saved / (1 - saved) * np.log(saved)) / (1 - BETA)
     value = level + (ALPHA * np.log(at["capital"]) + at["log_productivity"] / (1 - BETA * RHO)) / (1 - saved)
-    assert_allclose(solution.value(**at), value.sum(axis=1), rtol=0, atol=1e-4)
-    assert_allclose(solution.marginal_value(**at)["capital"], ALPHA / (1 - saved) / at["capital"], rtol=1e-5)
+    assert_allclose(solution.value(**at), value.sum(axis=1), rtol=0, atol=1e-11)
+    assert_allclose(solution.marginal_value(**at)["capital"], ALPHA / (1 - saved) / at["capital"], rtol=1e-12)
 
 
 def test_paths_follow_the_policy_from_their_start(solution):
@@ -33,7 +33,7 @@ def test_paths_follow_the_policy_from_their_start(solution):
     assert capital.shape == (20, 30, 2)
     assert (capital[:, 0] == [0.1, 0.3]).all()
     assert_allclose(paths["production"], np.exp(level) * capital**ALPHA)
-    assert_allclose(capital[:, 1:], ALPHA * BETA * paths["production"][:, :-1], rtol=1e-5)
+    assert_allclose(capital[:, 1:], ALPHA * BETA * paths["production"][:, :-1], rtol=2e-9)
     shocks = (level[:, 1:] - RHO * level[:, :-1]).reshape(-1, 2) / SIGMA
     assert_allclose(np.cov(shocks.T), np.eye(2), atol=0.2)
 
@@ -49,8 +49,8 @@ def test_impulse_responses(solution):
     t = np.arange(12)
     assert_allclose(responses["log_productivity"][:, 0], SIGMA * RHO**t)
     truth = STEADY * np.expm1(SIGMA * (RHO**t - ALPHA**t) / (RHO - ALPHA))
-    assert_allclose(responses["capital"][:, 0], truth, rtol=1e-4, atol=1e-12)
-    assert_allclose(responses["capital"][:, 1], 0, atol=1e-7)
+    assert_allclose(responses["capital"][:, 0], truth, rtol=2e-8, atol=1e-15)
+    assert_allclose(responses["capital"][:, 1], 0, atol=1e-14)
 
 
 def test_ergodic_moments(solution):

@@ -4,8 +4,18 @@ import pytest
 
 from benchmarks import gallery
 
-LIMITS = dict.fromkeys("habit buffer_stock storage portfolio stocks resale resale_split disaster_jump growth_spread".split(), (1, 1))
-"""On the mean and the largest relative error, besides each example's own limits."""
+LIMITS = {
+    "habit": (2e-5, 4e-5),
+    "buffer_stock": (1e-4, 1e-3),
+    "storage": (1e-4, 1e-3),
+    "portfolio": (2e-7, 2e-7),
+    "stocks": (7e-4, 7e-4),
+    "resale": (3e-4, 3e-3),
+    "resale_split": (3e-4, 3e-3),
+    "disaster_jump": (2e-7, 2e-6),
+    "growth_spread": (2e-5, 2e-4),
+}
+"""On the mean and the largest relative error: each example's own, or less where it is met tenfold."""
 
 
 @pytest.mark.parametrize("name", LIMITS)

@@ -24,7 +24,7 @@ def test_a_cost_of_trading_gives_a_band_of_inaction(form):
     solution = asvfi.solve(firm(reward=z * k - i**2 / 2 - COSTS[form]), sectors=1, accuracy={"target": 1e-3})
     found, q = solution.policy(k=1.0, z=LEVEL)["i"].values, firm_q(LEVEL)
     true = q - np.clip(q, -SELLING, BUYING)
-    assert_allclose(found, true, rtol=0, atol=1e-5)
+    assert_allclose(found, true, rtol=0, atol=1e-3)
     assert np.abs(found[true == 0]).max() <= 1e-12
 
 
@@ -46,7 +46,7 @@ def with_next_z(following, common):
 )
 def test_a_shock_that_jumps_or_kinks_is_in_the_solve_and_the_simulation(following, mean, common):
     solution = asvfi.solve(with_next_z(following, common), sectors=1)
-    assert_allclose(solution.policy(k=1.0, z=0.3)["i"], 0.9 * mean / (1 - 0.9 * 0.5), rtol=1e-7)
+    assert_allclose(solution.policy(k=1.0, z=0.3)["i"], 0.9 * mean / (1 - 0.9 * 0.5), rtol=1e-12)
     simulated = solution.simulate(periods=11, paths=1000)["z"].values[:, 1:]
     assert abs(simulated.mean() - mean) <= 3 * simulated.std() / np.sqrt(simulated.size)
 

@@ -16,8 +16,18 @@ from asvfi.value.axis import Axis
 from benchmarks.first_guess import first_guess
 
 REFERENCE = Path(__file__).parent / "reference"
-SMOOTH, FLOOR = (1e-4, 1e-3, 5e-4, 1e-3), (5e-4, 3e-3, 1e-3, 3e-3)
-LIMITS = {"paper_1": SMOOTH, "paper_2": SMOOTH, "paper_10": SMOOTH, "teaching_10": SMOOTH, "irreversible_10": FLOOR}
+LIMITS = {
+    "paper_1": (6e-9, 1e-8, 5e-8, 8e-7),
+    "paper_2": (1.5e-7, 4e-7, 2e-7, 7e-7),
+    "paper_10": (3e-7, 2e-6, 2e-7, 1e-6),
+    "paper_100": (1e-6, 1e-5, 1e-5, 1e-5),
+    "paper_500": (1e-6, 1e-5, 1e-5, 1e-5),
+    "teaching_10": (2e-7, 2e-6, 3e-8, 1e-7),
+    "irreversible_10": (5e-4, 3e-3, 1e-4, 1e-3),
+}
+"""On the relative error of next capital, mean and largest, that of consumption, and the error of the value a sector."""
+ROUNDING = 1e-9
+"""The files hold nine decimals."""
 
 
 def reference(name):
@@ -47,21 +57,22 @@ def test_policy_and_value_are_the_true_ones(name):
     assert np.abs(solution.value(capital=true["capital"]) - true["value"]).max() / solution.model.sectors <= value
 
 
-def test_bands_cover_the_true_values_and_are_not_loose():
-    errors, bands = [], []
-    for name in LIMITS:
-        solution, true = solved(name), reference(name)[1]
-        errors += [np.abs(solution.value(capital=true["capital"]) - true["value"]) / solution.model.sectors]
-        bands += [1.96 * solution.value_std(capital=true["capital"]) / solution.model.sectors]
-    errors, bands = np.concatenate(errors), np.concatenate(bands)
-    assert np.mean(errors <= bands) >= 0.9
-    assert np.median(bands) <= 10 * np.sqrt(np.mean(errors**2))
+@pytest.mark.parametrize("name", LIMITS)
+def test_the_value_band_covers_the_truth_and_is_not_loose(name):
+    solution, true = solved(name), reference(name)[1]
+    error = np.abs(solution.value(capital=true["capital"]) - true["value"])
+    band = 1.96 * solution.value_std(capital=true["capital"])
+    assert np.mean(error <= band + ROUNDING) >= 0.9
+    assert np.median(band) / np.sqrt(np.mean(error**2)) <= 10
 
 
-def test_policy_bands_cover_the_true_policy():
-    solution, true = solved("irreversible_10"), reference("irreversible_10")[1]
-    spread = solution.policy_std(capital=true["capital"])["next_capital"].values
-    assert np.mean(capital_error(solution, true) * true["next_capital"] <= 1.96 * spread + 1e-9) >= 0.8
+@pytest.mark.parametrize("name", LIMITS)
+def test_the_policy_band_covers_the_truth_and_is_not_loose(name):
+    solution, true = solved(name), reference(name)[1]
+    error = capital_error(solution, true) * true["next_capital"]
+    band = 1.96 * solution.policy_std(capital=true["capital"])["next_capital"].values
+    assert np.mean(error <= band + ROUNDING) >= 0.8
+    assert np.median(band) / np.sqrt(np.mean(error**2)) <= 10
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
@@ -69,13 +80,13 @@ def test_policy_bands_cover_the_true_policy():
 def test_other_seeds_are_as_good(name, seed):
     case, true = reference(name)
     error = capital_error(asvfi.solve(**case, seed=seed), true)
-    assert error.mean() <= 1e-5
-    assert error.max() <= 1e-4
+    assert error.mean() <= LIMITS[name][0]
+    assert error.max() <= LIMITS[name][1]
 
 
 def test_the_full_gp_solves_two_sectors():
     case, true = reference("paper_2")
-    assert capital_error(asvfi.solve(**case, method="full"), true).max() <= 1e-3
+    assert capital_error(asvfi.solve(**case, method="full"), true).max() <= 7e-7
 
 
 def test_one_linear_direction_converges_and_is_refused_as_inaccurate():

@@ -12,7 +12,7 @@ from asvfi import api
 from asvfi.solver import refinement
 from tests.solver.economies import ramsey, ramsey_error
 
-WIDE = {"low": 0.02, "high": 20, "sigma": 0.1}
+WIDE = {"low": 0.002, "high": 100, "sigma": 0.1}
 
 
 def solve(**accuracy):
@@ -54,7 +54,7 @@ def test_a_quick_or_silenced_solve_prints_nothing(quiet_seconds, progress, monke
 
 def test_a_slow_solve_says_where_it_stands(monkeypatch, capsys):
     monkeypatch.setattr(api, "QUIET_SECONDS", 0)
-    errors, (out, err) = solve(target=1e-8).errors, capsys.readouterr()
+    errors, (out, err) = solve(target=1e-12).errors, capsys.readouterr()
     assert not out
     assert len(re.findall(r"^asvfi, \d+ s: round \d, \d+ terms: sweep \d+, change \S+$", err, re.M)) == errors["sweeps"]
     assert re.search(r"round 4: policy error \d\.\de-\d\d", err)

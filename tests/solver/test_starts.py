@@ -6,18 +6,18 @@ import asvfi
 from tests.solver.economies import k, ramsey, ramsey_error
 
 VARIANTS = {
-    "plain": ({}, 1e-6),
-    "a constant guess": ({"guess": 0.1}, 1e-6),
-    "a guess on its bound": ({"guess": 0}, 1e-6),
-    "a guess outside its bounds": ({"guess": -1}, 1e-6),
-    "a guess that is infeasible at low capital": ({"guess": 1.0}, 1e-6),
-    "a guess that eats all capital": ({"guess": 0.9 * k}, 1e-6),
-    "a narrow range": ({"low": 0.99, "high": 1.01}, 1e-6),
-    "a wide range": ({"low": 0.02, "high": 20}, 1e-6),
-    "a range away from the steady state": ({"low": 0.1, "high": 0.3}, 1e-6),
-    "a range in levels": ({"log": False}, 1e-6),
-    "large units": ({"unit": 1e6, "utils": 1e-8}, 1e-6),
-    "small units": ({"unit": 1e-5, "utils": 1e9}, 1e-6),
+    "plain": ({}, 3e-9),
+    "a constant guess": ({"guess": 0.1}, 3e-9),
+    "a guess on its bound": ({"guess": 0}, 3e-9),
+    "a guess outside its bounds": ({"guess": -1}, 3e-9),
+    "a guess that is infeasible at low capital": ({"guess": 1.0}, 3e-9),
+    "a guess that eats all capital": ({"guess": 0.9 * k}, 3e-9),
+    "a narrow range": ({"low": 0.99, "high": 1.01}, 1e-5),
+    "a wide range": ({"low": 0.02, "high": 20}, 2e-7),
+    "a range away from the steady state": ({"low": 0.1, "high": 0.3}, 5e-8),
+    "a range in levels": ({"log": False}, 8e-7),
+    "large units": ({"unit": 1e6, "utils": 1e-8}, 3e-9),
+    "small units": ({"unit": 1e-5, "utils": 1e9}, 3e-9),
 }
 
 

@@ -24,10 +24,10 @@ def test_the_derivatives_match_finite_differences_also_beyond_the_pole(warp, pow
     if warp and not power:
         x = np.r_[x, axis.pole + rng.uniform(-0.1, 0.1, 10) / warp]
     _, slope, curvature = coordinate(axis, x)
-    step = 1e-6 / (np.abs(curvature / slope) + 1)
+    step = 1e-4 / (np.abs(curvature / slope) + 1 / (np.abs(x) + 1))
     up, down = coordinate(axis, x + step), coordinate(axis, x - step)
     assert_allclose((up[0] - down[0]) / (2 * step), slope, rtol=1e-6)
-    assert_allclose((up[1] - down[1]) / (2 * step), curvature, rtol=1e-6, atol=1e-9)
+    assert_allclose((up[1] - down[1]) / (2 * step), curvature, rtol=1e-5, atol=1e-9)
 
 
 @given(st.floats(-3, 0.9).filter(lambda exponent: abs(exponent) > 0.01))

@@ -22,7 +22,7 @@ VERDICT = {"lifted/2/verdict.nc", "lifted/2/solution.nc", "errors.nc"}
 EVERYTHING = {f"lifted/2/round{r}/{name}.nc" for r in range(ROUNDS) for name in ROUND}
 REFINED = {"lifted/2/candidate.nc", "lifted/2/errors.nc"} | VERDICT
 EVERYTHING |= REFINED
-TARGET = 1e-7
+TARGET = 1e-9
 CAPITAL = np.array([[0.5, 2.0], [1.0, 1.1]])
 
 # Each iteration says whether it found a restart file.
