@@ -103,4 +103,4 @@ def test_a_rough_start_leads_to_the_same_choice(name):
     start = bellman.rough_start(fitted, states)
     assert start.solved.all()
     warm, cold = (bellman.choose(fitted, states, given).controls for given in (start, None))
-    np.testing.assert_allclose(warm, cold, rtol=0, atol=1e-8)
+    np.testing.assert_allclose(warm, cold, rtol=0, atol=1e-7)

@@ -68,7 +68,7 @@ def test_the_limit_refuses_a_wrong_policy_whose_euler_errors_are_within_it(candi
 
 def test_the_error_of_too_few_quadrature_nodes_is_seen(monkeypatch):
     monkeypatch.setattr(rounds, "with_enough_nodes", lambda bellman, *_: bellman)
-    risky = {"sigma": 0.25, "gamma": 2}
+    risky = {"sigma": 0.5, "gamma": 0.5}
     solution = asvfi.solve(ramsey(**risky), sectors=1, accuracy={"target": 0.1, "limit": 0.1})
     true = np.mean(ramsey_error(solution, **risky))
     assert true > 2e-6

@@ -20,14 +20,16 @@ LIMITS = {
     "paper_1": (6e-9, 1e-8, 5e-8, 8e-7),
     "paper_2": (1.5e-7, 4e-7, 2e-7, 7e-7),
     "paper_10": (3e-7, 2e-6, 2e-7, 1e-6),
-    "paper_100": (1e-6, 1e-5, 1e-5, 1e-5),
-    "paper_500": (1e-6, 1e-5, 1e-5, 1e-5),
+    "paper_100": (2e-7, 1.2e-6, 2e-7, 7e-7),
+    "paper_500": (6e-7, 3e-6, 2e-7, 1.5e-6),
     "teaching_10": (2e-7, 2e-6, 3e-8, 1e-7),
     "irreversible_10": (5e-4, 3e-3, 1e-4, 1e-3),
 }
 """On the relative error of next capital, mean and largest, that of consumption, and the error of the value a sector."""
 ROUNDING = 1e-9
 """The files hold nine decimals."""
+NEGLIGIBLE = 1e-7
+"""No band follows an error of the value a sector below this, since none is narrower than `bands.RESOLUTION`."""
 
 
 def reference(name):
@@ -63,7 +65,7 @@ def test_the_value_band_covers_the_truth_and_is_not_loose(name):
     error = np.abs(solution.value(capital=true["capital"]) - true["value"])
     band = 1.96 * solution.value_std(capital=true["capital"])
     assert np.mean(error <= band + ROUNDING) >= 0.9
-    assert np.median(band) / np.sqrt(np.mean(error**2)) <= 10
+    assert np.median(band) / max(np.sqrt(np.mean(error**2)), NEGLIGIBLE * solution.model.sectors) <= 10
 
 
 @pytest.mark.parametrize("name", LIMITS)

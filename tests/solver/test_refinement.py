@@ -10,13 +10,20 @@ import pytest
 import asvfi
 from asvfi import api
 from asvfi.solver import refinement
+from benchmarks import gallery
 from tests.solver.economies import ramsey, ramsey_error
 
-WIDE = {"low": 0.002, "high": 100, "sigma": 0.1}
+STORAGE, STATES, TRUTH, _ = gallery.load("storage")
+"""Its kink makes each round gain a little."""
 
 
 def solve(**accuracy):
-    return asvfi.solve(ramsey(**WIDE), sectors=1, accuracy=accuracy)
+    return asvfi.solve(**STORAGE, accuracy={"limit": 0.1, **accuracy})
+
+
+def true_error(solution):
+    policy = solution.policy(**STATES)
+    return max(np.abs(policy[name].values / true - 1).mean() for name, true in TRUTH.items())
 
 
 @pytest.fixture(scope="module")
@@ -25,16 +32,17 @@ def planned():
 
 
 def test_a_smaller_target_is_met_with_more_terms(planned):
-    target = ramsey_error(planned, **WIDE).mean() / 10
+    target = true_error(planned) / 4
     refined = solve(target=target)
     assert refined.errors["term_count"].item() > planned.errors["term_count"].item()
-    assert ramsey_error(refined, **WIDE).mean() <= target
+    assert refined.errors["policy_error"].item() <= target
+    assert true_error(refined) <= target
 
 
-def test_a_target_out_of_reach_ends_when_the_error_stops_falling(planned):
-    refined = solve(target=1e-16, time_limit=1e9)
-    assert refined.errors["sweeps"].item() <= 5 * planned.errors["sweeps"].item()
-    assert ramsey_error(refined, **WIDE).mean() <= 1e-7
+def test_a_target_out_of_reach_ends_when_the_error_stops_falling():
+    refined = asvfi.solve(ramsey(), sectors=1, accuracy={"target": 1e-16, "time_limit": 1e9})
+    assert refined.errors["sweeps"].item() <= 30
+    assert ramsey_error(refined).mean() <= 1e-9
 
 
 def test_no_round_starts_once_the_time_is_used_up(planned, monkeypatch):
@@ -54,7 +62,7 @@ def test_a_quick_or_silenced_solve_prints_nothing(quiet_seconds, progress, monke
 
 def test_a_slow_solve_says_where_it_stands(monkeypatch, capsys):
     monkeypatch.setattr(api, "QUIET_SECONDS", 0)
-    errors, (out, err) = solve(target=1e-12).errors, capsys.readouterr()
+    errors, (out, err) = solve(target=1e-4).errors, capsys.readouterr()
     assert not out
     assert len(re.findall(r"^asvfi, \d+ s: round \d, \d+ terms: sweep \d+, change \S+$", err, re.M)) == errors["sweeps"]
     assert re.search(r"round 4: policy error \d\.\de-\d\d", err)
