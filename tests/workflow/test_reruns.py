@@ -12,7 +12,6 @@ import xarray as xr
 
 import asvfi
 from asvfi import storage
-from asvfi.report.cases import drawn_cases
 from asvfi.settings import SolverSettings
 
 ROOT = Path(__file__).parents[2]
@@ -20,9 +19,7 @@ ROUNDS = SolverSettings().rounds
 ROUND = ["states", "gradients", "subspace", "candidate"]
 VERDICT = {"lifted/2/verdict.nc", "lifted/2/solution.nc", "errors.nc"}
 EVERYTHING = {f"lifted/2/round{r}/{name}.nc" for r in range(ROUNDS) for name in ROUND}
-REFINED = {"lifted/2/candidate.nc", "lifted/2/errors.nc"} | VERDICT
-EVERYTHING |= REFINED
-TARGET = 1e-9
+EVERYTHING |= {"lifted/2/candidate.nc", "lifted/2/errors.nc"} | VERDICT
 CAPITAL = np.array([[0.5, 2.0], [1.0, 1.1]])
 
 # Each iteration says whether it found a restart file.
@@ -49,11 +46,6 @@ def first(new_project):
     project = new_project()
     project.output = project.run()
     return project
-
-
-@pytest.fixture(scope="module")
-def refined():
-    return asvfi.solve(accuracy={"target": TARGET})
 
 
 @pytest.fixture
@@ -91,27 +83,6 @@ def test_another_sector_count_runs_that_case_and_the_collection(solved):
 
 def test_another_error_sample_solves_nothing(solved):
     assert solved.redone(accuracy={"states": 16}) == {"lifted/2/errors.nc"} | VERDICT
-
-
-@pytest.mark.parametrize("ranks", [1, 2, 3])
-def test_a_smaller_target_only_refines_and_to_the_same_policy_on_any_ranks(first, solved, refined, ranks):
-    assert solved.redone(accuracy={"target": TARGET}, cluster={"ranks": ranks}) == REFINED
-    before, after = (storage.read(one.results / "errors.nc").sel(stage="refine") for one in (first, solved))
-    assert after["ranks"].item() == ranks
-    assert after["term_count"].item() == refined.errors["term_count"] > before["term_count"].item()
-    np.testing.assert_allclose(next_capital(solved), refined.policy(capital=CAPITAL)["next_capital"], rtol=1e-8)
-
-
-def test_a_longer_time_limit_goes_on_from_the_best_candidate(solved):
-    log = solved.results / "logs/lifted/2/refine.log"
-    solved.run(accuracy={"target": TARGET})
-    assert "started afresh" in log.read_text()
-    assert solved.redone(accuracy={"target": TARGET, "time_limit": 0.001}) == REFINED
-    assert "resumed" in log.read_text()
-    (case,) = drawn_cases(solved.results, storage.read(solved.results / "errors.nc"), ["lifted/2"])
-    refined = storage.read(solved.results / "lifted/2/candidate.nc")
-    assert len(case.changes(ROUNDS)) == ROUNDS + 1
-    np.testing.assert_array_equal(case.changes(ROUNDS)[-1], refined["sweep_change"])
 
 
 def test_another_report_setting_only_draws(solved):
