@@ -19,7 +19,7 @@ ROUNDS = SolverSettings().rounds
 ROUND = ["states", "gradients", "subspace", "candidate"]
 VERDICT = {"lifted/2/verdict.nc", "lifted/2/solution.nc", "errors.nc"}
 EVERYTHING = {f"lifted/2/round{r}/{name}.nc" for r in range(ROUNDS) for name in ROUND}
-EVERYTHING |= {"lifted/2/errors.nc"} | VERDICT
+EVERYTHING |= {"lifted/2/candidate.nc", "lifted/2/errors.nc"} | VERDICT
 CAPITAL = np.array([[0.5, 2.0], [1.0, 1.1]])
 
 # Each iteration says whether it found a restart file.
@@ -157,7 +157,7 @@ def test_an_input_made_with_other_settings_is_never_used(solved):
     assert "made with other settings" in solved.run(*only_iterate, status=1, seed=1)
 
 
-@pytest.mark.parametrize("name", ["solution.nc", f"round{ROUNDS - 1}/candidate.nc"])
+@pytest.mark.parametrize("name", ["solution.nc", "candidate.nc", f"round{ROUNDS - 1}/candidate.nc"])
 def test_a_truncated_file_is_made_again_while_a_reader_holds_the_results(first, solved, name):
     path = solved.results / "lifted/2" / name
     path.write_bytes(path.read_bytes()[:2000])
