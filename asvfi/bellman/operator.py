@@ -17,9 +17,9 @@ from asvfi.bellman.lagrangian import expand, times, total
 from asvfi.bellman.newton import Newton, Response, constrained_step
 from asvfi.bellman.quadrature import Quadrature, Rungs, on_nodes
 from asvfi.models.equations import Array, Equations, States, stack
+from asvfi.models.expressions import is_zero
 from asvfi.parallel import World
 from asvfi.value.axis import NEAR_POLE, Axis
-from asvfi.models.expressions import is_zero
 from asvfi.value.function import ValueFunction
 from asvfi.value.regression import row_size
 
@@ -317,7 +317,10 @@ class Bellman:
             at = expand(model, fitted, self.rule, states, controls, prices, push)
             size = limits.sizes(controls)
             newton, settled = constrained_step(at, limits.room(controls, at), size, self.tolerance)
-            reach, (down, either) = (np.abs(newton.controls) / size).max(axis=(1, 2)), _towards_poles(newton, fitted.basis.lifting.axes)
+            reach, (down, either) = (
+                (np.abs(newton.controls) / size).max(axis=(1, 2)),
+                _towards_poles(newton, fitted.basis.lifting.axes),
+            )
             length = np.maximum(reach, either)
             length[~np.isfinite(at.objective + newton.prices.sum(axis=1))] = np.nan
             stationary = (length < self.tolerance) & settled & at.feasible(size, self.tolerance)
@@ -329,7 +332,9 @@ class Bellman:
                     assign(response, todo[done], newton.response(following), done)
             if stationary.all():
                 return
-            share = np.minimum(LONGEST_STEP / np.maximum(reach, LONGEST_STEP), TOWARDS_POLE / np.maximum(down, TOWARDS_POLE))
+            share = np.minimum(
+                LONGEST_STEP / np.maximum(reach, LONGEST_STEP), TOWARDS_POLE / np.maximum(down, TOWARDS_POLE)
+            )
             new = _Line(controls, prices, at.objective, at.violation, newton.controls, newton.prices, length, share)
             line = new if line is None else new.or_back_to(line)
             going = ~stationary & np.isfinite(line.length) & (line.share * np.maximum(line.length, 1) > SHORTEST_SHARE)

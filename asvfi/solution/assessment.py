@@ -14,7 +14,7 @@ from asvfi.solution.curves import curves
 from asvfi.solution.euler import euler_errors, value_errors
 from asvfi.solver import checkpoints
 from asvfi.solver.checkpoints import Variables, scalars
-from asvfi.solver.diagnosis import explain_failures
+from asvfi.solver.diagnosis import convex_state, explain_failures
 from asvfi.solver.lookahead import Lookahead
 from asvfi.solver.records import Candidate
 from asvfi.solver.refinement import measure
@@ -77,6 +77,8 @@ def assess(case: Case, candidate: Candidate, world: World, ahead: Lookahead | No
     worst, named = max(failures, key=failures.__getitem__), {}
     if failures[worst]:
         named["failure"] = explain_failures(bellman, fitted, *trials[worst], worst)
+    if convex := convex_state(bellman, fitted, fresh):
+        named["convex_state"] = convex
     if np.isfinite(ahead.error):
         named["worst_control"] = model.controls[ahead.means.max(axis=0).argmax()]
     found |= scalars(

@@ -16,7 +16,7 @@ def migrated(solution: xr.Dataset) -> xr.Dataset:
     if solution.attrs.get("format_version") != 1:
         return solution
     unmeasured = dict.fromkeys(["policy_error", "policy_error_max"], np.nan)
-    solution = solution.assign(unmeasured, state_powers=("own_state", np.zeros(solution.sizes["own_state"])))
+    solution = solution.assign(unmeasured).assign(state_powers=("own_state", np.zeros(solution.sizes["own_state"])))
     bellman, fitted = (
         checkpoints.declared_operator(solution.attrs["declaration"]),
         ValueFunction.from_variables(solution),

@@ -87,6 +87,7 @@ def of_training(training: Training, choice: Choice | None = None) -> xr.Dataset:
         "shared": (("point", "shared_state"), states.shared),
     }
     found |= training.start.variables() | scalars(**asdict(training.tally)) | of_operator(training.bellman)
+    found["filling"] = (("point",), np.zeros(len(states), bool) if training.filling is None else training.filling)
     if choice is not None:
         found |= {name: (dimensions, getattr(choice, name)) for name, dimensions in _CHOICE.items()}
         controls, weights = np.split(choice.controls, [len(model.controls)], axis=1)
@@ -101,7 +102,12 @@ def read_training(dataset: xr.Dataset) -> Training:
     setting = read_operator(dataset), read_box(dataset), int(dataset.attrs["round"]), int(dataset.attrs["level"])
     states = States(dataset["own"].values, dataset["shared"].values)
     return Training(
-        *setting, _read_tally(dataset), states, ValueFunction.from_variables(dataset), float(dataset.attrs["residual"])
+        *setting,
+        _read_tally(dataset),
+        states,
+        ValueFunction.from_variables(dataset),
+        float(dataset.attrs["residual"]),
+        dataset["filling"].values,
     )
 
 

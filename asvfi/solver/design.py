@@ -57,7 +57,9 @@ def _trusted(bellman: Bellman, fitted: ValueFunction, states: States) -> Array:
     for place in bellman.model.controlled:
         axis, values = fitted.basis.lifting.axes[place], states.own[:, place]
         roomy = bellman.roomy(place, axis)
-        found &= ((values > min(axis.at(-TRUSTED), roomy.low)) & (values < max(axis.at(TRUSTED), roomy.high))).all(axis=1)
+        found &= ((values > min(axis.at(-TRUSTED), roomy.low)) & (values < max(axis.at(TRUSTED), roomy.high))).all(
+            axis=1
+        )
     return found
 
 
@@ -86,7 +88,7 @@ def _picked(states: States, chances: Array, count: int, rng: np.random.Generator
     return states[np.argsort(keys, kind="stable")[:count]]
 
 
-def _doubts(fitted: ValueFunction, states: States, choice: Choice) -> Array:
+def doubts(fitted: ValueFunction, states: States, choice: Choice) -> Array:
     """The Bellman residual of each state's gradient, relative to that gradient."""
     scale = widths(fitted.basis.lifting.axes)
     with np.errstate(all="ignore"):
@@ -114,11 +116,16 @@ def _later(
         if not going.any():
             break
         if not period:
-            usual = np.nanmedian(_doubts(fitted, states, choice))
-        elif (unknown := Box(fitted.basis.lifting.axes, []).outside(States(states.own, states.shared[:, :0])) > 0).any():
-            going &= ~(unknown & (_doubts(fitted, states, choice) > max(DOUBTFUL, DOUBT_FACTOR * usual)))
+            usual = np.nanmedian(doubts(fitted, states, choice))
+        elif (
+            unknown := Box(fitted.basis.lifting.axes, []).outside(States(states.own, states.shared[:, :0])) > 0
+        ).any():
+            going &= ~(unknown & (doubts(fitted, states, choice) > max(DOUBTFUL, DOUBT_FACTOR * usual)))
         if not ergodic and period >= LEAST_PERIODS and not period & (period - 1):  # at each power of two
-            before, reached = hull(reached, States.join(visited[: period // 2 + 1])), hull(reached, States.join(visited))
+            before, reached = (
+                hull(reached, States.join(visited[: period // 2 + 1])),
+                hull(reached, States.join(visited)),
+            )
             pairs = zip(before.axes, reached.axes, strict=True)
             if all(old.at(-1 - NEW_GROUND) < new.low and new.high < old.at(1 + NEW_GROUND) for old, new in pairs):
                 break
@@ -142,6 +149,11 @@ def training_states(
     later, cut_short = _later(rough, fitted, starts, wanted, design == "ergodic", rng)
     inside = draw_states(model, box, count - len(successors) - len(later), rng)
     return States.join([successors, later, inside])[rng.permutation(count)], cut_short
+
+
+def fillers(bellman: Bellman, fitted: ValueFunction, states: States, count: int, rng: np.random.Generator) -> States:
+    """States over the whole hull of the others, without which a polynomial swings freely in the gaps between paths."""
+    return draw_states(bellman.model, hull(own_coordinates(bellman.box, fitted), states), count, rng)
 
 
 def next_states(

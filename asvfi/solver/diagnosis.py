@@ -1,5 +1,7 @@
 """Why a maximisation failed, in the model's own words."""
 
+from itertools import product
+
 import numpy as np
 
 from asvfi.bellman.lagrangian import expand
@@ -10,6 +12,8 @@ from asvfi.models.expressions import Field
 from asvfi.value.function import ValueFunction
 
 _TRIED = 8
+_LARGE_SHOCK = 3.0
+_NUDGE = 1e-3
 _NEWTON_STEPS = 30
 _RUNAWAY = 1e6
 """A control this many times its first size has no maximum."""
@@ -39,6 +43,36 @@ def undefined_parts(bellman: Bellman, states: States) -> dict[str, Array]:
     return {part: where for part, where in bad.items() if where.any()}
 
 
+def _harmful_shock(bellman: Bellman, states: States) -> str:
+    """A shock that carries the first state to where the model is undefined, if there is one."""
+    model, first = bellman.model, states[:1]
+    with np.errstate(all="ignore"):
+        guess = bellman.guess(first)
+        if undefined_parts(bellman, model.advance(first, guess)):
+            return ""
+        for name, sign in product(model.shocks + model.common_shocks, (-1, 1)):
+            ahead = model.advance(first, guess, {name: np.full((1, 1), sign * _LARGE_SHOCK)})
+            for part, bad in undefined_parts(bellman, ahead).items():
+                return (
+                    f"the shock {name!r} is too large for the model's domain: {_LARGE_SHOCK:g} standard deviations lead to "
+                    f"{describe(model, ahead, bad)}, where {part} is not finite. Use a smaller shock, or one that "
+                    "multiplies the state"
+                )
+    return ""
+
+
+def convex_state(bellman: Bellman, fitted: ValueFunction, states: States) -> str | None:
+    """A controlled state along which the marginal value rises at most of these states, if there is one."""
+    before = fitted.gradient(states.own, states.shared)
+    for place in bellman.model.controlled:
+        axis, own = bellman.box.own[place], states.own.copy()
+        own[:, place] += _NUDGE * (axis.high - axis.low)
+        rise = (fitted.gradient(own, states.shared) - before)[:, place]
+        if np.mean(rise > _NUDGE**2 * np.abs(before[:, place])) > 0.5:
+            return bellman.model.states[place]
+    return None
+
+
 def failure_cause(bellman: Bellman, fitted: ValueFunction, states: States) -> tuple[str, str]:
     """One of these states, at all of which the maximisation fails, and the likeliest cause there with its remedy."""
     model, states = bellman.model, states[:_TRIED]
@@ -53,6 +87,8 @@ def failure_cause(bellman: Bellman, fitted: ValueFunction, states: States) -> tu
             where,
             f"{part} is not finite under the guess. Narrow the ranges to states at which some choice is feasible",
         )
+    if shock := _harmful_shock(bellman, states):
+        return describe(model, states, np.ones((1, 1), bool)), shock
     with np.errstate(all="ignore"):
         limits, (controls, prices) = bellman.limits(states), bellman.start(fitted, states, None)
         first, convex = limits.sizes(controls), np.zeros(len(states), bool)

@@ -121,7 +121,14 @@ def _path_counts(bellman: Bellman, fitted: ValueFunction, least: int, periods: i
 
 
 def _simulated(
-    bellman: Bellman, fitted: ValueFunction, starts: States, mine: Array, branches: int, periods: int, later: int, rng: np.random.Generator
+    bellman: Bellman,
+    fitted: ValueFunction,
+    starts: States,
+    mine: Array,
+    branches: int,
+    periods: int,
+    later: int,
+    rng: np.random.Generator,
 ) -> _Paths:
     """Branches are antithetic pairs. Those of every second start stay together until `later`."""
     rows = (branches * mine[:, None] + np.arange(branches)).ravel()
@@ -137,7 +144,9 @@ def _simulated(
     visited, chosen = zip(*walk(bellman.rough(), fitted, starts[rows // branches], periods, shocks), strict=True)
     order = np.arange(periods * len(rows)).reshape(periods, len(rows)).T.ravel()
     realised = {name: np.concatenate([one[name] for one in drawn])[order] for name in drawn[0]}
-    return _Paths(States.join(list(visited))[order], Choice.join(list(chosen))[order], realised, branches, periods, later)
+    return _Paths(
+        States.join(list(visited))[order], Choice.join(list(chosen))[order], realised, branches, periods, later
+    )
 
 
 def _corrected(bellman: Bellman, fitted: ValueFunction, paths: _Paths) -> tuple[Choice, Array, Array]:
@@ -174,7 +183,9 @@ def _corrected(bellman: Bellman, fitted: ValueFunction, paths: _Paths) -> tuple[
     push = push.reshape(len(paths), paths.branches, *push.shape[1:]).mean(axis=1).reshape(-1, count, model.sectors)
     true = bellman.choose(fitted, states[paths.measured], choice[paths.measured], push).controls
     scale = widths(fitted.basis.lifting.axes)
-    ends, whole = (np.linalg.norm((part * scale)[:, model.controlled], axis=(1, 2)) for part in (tail, marginal[:, paths.later]))
+    ends, whole = (
+        np.linalg.norm((part * scale)[:, model.controlled], axis=(1, 2)) for part in (tail, marginal[:, paths.later])
+    )
     return choice, true, ends / np.maximum(whole, np.finfo(float).tiny)
 
 
@@ -201,12 +212,17 @@ def _look(
     """The errors from paths that go `ahead` periods beyond period `later`, and their median tail."""
     model, rng, periods = bellman.model, np.random.default_rng([seed, 1000]), later + ahead
     count, branches = _path_counts(bellman, fitted, least, periods)
-    starts, mine = draw_states(model, own_coordinates(bellman.box, fitted), count, rng), np.arange(count)[world.share(count)]
+    starts, mine = (
+        draw_states(model, own_coordinates(bellman.box, fitted), count, rng),
+        np.arange(count)[world.share(count)],
+    )
     paths = _simulated(bellman, fitted, starts, mine, branches, periods, later, rng)
 
     finer = bellman.under(checking_rungs(bellman))
     checked = int(np.sum(mine < max(2, FINER_SHARE * count))) * (len(bellman.rule) > 1)
-    held = model.sectors * (len(model.unknowns) + len(model.states)) * (2 + 2 * fitted.basis.leading + len(model.states))
+    held = (
+        model.sectors * (len(model.unknowns) + len(model.states)) * (2 + 2 * fitted.basis.leading + len(model.states))
+    )
     true, checks = np.full((2, len(mine) * 2, len(model.unknowns), model.sectors), np.nan)
     size, tails = max(1, _HELD_NUMBERS // (held * branches * periods)), [np.zeros(0)]
     for first in range(0, len(mine), size):
@@ -216,7 +232,10 @@ def _look(
         tails.append(tail)
         if first < (end := min(last, checked)):
             checks[2 * first : 2 * end] = _corrected(finer, fitted, paths.part(first, end))[1]
-    controls = (world.concatenate(part[:, : len(model.controls)]) for part in (paths.choice.controls[paths.measured], true, checks))
+    controls = (
+        world.concatenate(part[:, : len(model.controls)])
+        for part in (paths.choice.controls[paths.measured], true, checks)
+    )
     used, true, checks = controls
     means, largest = _relative_errors(bellman, used, true, checks, branches)
 

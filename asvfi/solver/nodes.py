@@ -35,18 +35,23 @@ def checking_rungs(bellman: Bellman) -> Rungs:
     return Rungs(rungs.outer + 1, rungs.inner + 1, rungs.joint)
 
 
-def _neighbours(bellman: Bellman) -> list[Rungs]:
+def _neighbours(bellman: Bellman, may_join: bool) -> list[Rungs]:
     model, rule, rungs = bellman.model, bellman.rule, bellman.rule.rungs
     found = [replace(rungs, inner=rungs.inner + 1)] * (len(rule.inner) > 1)
     found += [replace(rungs, outer=rungs.outer + 1)] * (len(rule.outer) > 1)
-    found += [checking_rungs(bellman)] * _may_join(model, rungs)
+    found += [checking_rungs(bellman)] * (may_join and _may_join(model, rungs))
     # The top rung is left for the check.
     return [r for r in found if max(r.outer, r.inner) < len(NODES) - 1 and len(Quadrature.of(model, r)) <= MOST_NODES]
 
 
-def with_enough_nodes(bellman: Bellman, fitted: ValueFunction, tolerance: float, rng: np.random.Generator) -> Bellman:
-    """The operator under the first rule, from its own upwards, that no finer one changes by over `tolerance`."""
-    if not _neighbours(bellman):
+def with_enough_nodes(
+    bellman: Bellman, fitted: ValueFunction, tolerance: float, rng: np.random.Generator, may_join: bool = False
+) -> Bellman:
+    """The operator under the first rule, from its own upwards, that no finer one changes by over `tolerance`.
+
+    The joint rule of a few sectors is slow, and is tried only if they `may_join`.
+    """
+    if not _neighbours(bellman, may_join):
         return bellman
     count = int(np.clip(PROBE_NUMBERS // bellman.model.sectors, *PROBE_STATES))
     states = draw_states(bellman.model, own_coordinates(bellman.box, fitted), count, rng)
@@ -55,7 +60,7 @@ def with_enough_nodes(bellman: Bellman, fitted: ValueFunction, tolerance: float,
     while len(states):
         weights = point_weights(axes, choice.gradient)[:, None, None] * widths(axes) * ACCUMULATION
         weights /= 1 - bellman.model.discount(states)[:, None, None]
-        for finer in map(bellman.under, _neighbours(bellman)):
+        for finer in map(bellman.under, _neighbours(bellman, may_join)):
             other = finer.choose(fitted, states, choice)
             moved = np.abs(other.controls - choice.controls) / bellman.limits(states).sizes(choice.controls)
             gaps = np.hstack([moved.mean(axis=2), np.mean(np.abs(other.gradient - choice.gradient) * weights, axis=2)])

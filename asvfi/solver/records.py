@@ -32,7 +32,8 @@ class SolverError(ArithmeticError):
 @dataclass(frozen=True)
 class Training:
     """A round's states, and the value function to `start` from. `level` sets the round's sizes, and
-    `residual` is the relative Bellman residual that the last round left.
+    `residual` is the relative Bellman residual that the last round left. `filling` (points,) marks the states that
+    the economy may never reach, which count for little.
     """
 
     bellman: Bellman
@@ -43,6 +44,7 @@ class Training:
     states: States
     start: ValueFunction
     residual: float
+    filling: Array | None = None
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,8 @@ that a solve gives the same answer on a busy machine.
 """
 ACCEPTABLE = AccuracySettings().limit
 EXTRA_EFFORT = 10.0
-"""An error above `ACCEPTABLE` is worth this many times the effort."""
+"""An error above `ACCEPTABLE` is worth this many times the effort, if two more rounds like the last would mend it."""
+USUAL_GAIN = 0.5
 ERGODIC_BURN_IN = 100
 
 
@@ -57,7 +58,7 @@ def refine(
         return Sizes.of(shape, case.method, case.solver, level).seconds(shape, len(candidate.bellman.rule))
 
     best, errors = candidate, measure(case, candidate, AccuracySettings(), world)
-    effort, waited, pace = sum(map(cost, range(candidate.level + 1))), 0, 1.0
+    effort, waited, pace, gain = sum(map(cost, range(candidate.level + 1))), 0, 1.0, 0.0
     while (
         _error(errors) > case.accuracy.target
         and waited < PATIENCE + (_error(errors) > ACCEPTABLE)
@@ -69,7 +70,9 @@ def refine(
         effort += cost(level)
         allowed = max(EFFORT[shape.sectors == 1], LEAST_EFFORT * cost(FULL))
         allowed *= (min(_error(errors), ACCEPTABLE) / case.accuracy.target) ** EFFORT_POWER
-        if limit is None and effort > allowed * (EXTRA_EFFORT if _error(errors) > ACCEPTABLE else 1):
+        if limit is None and effort > allowed * (
+            EXTRA_EFFORT if _error(errors) * gain**2 <= ACCEPTABLE < _error(errors) else 1
+        ):
             break
         if limit is not None and world.broadcast(now - began + pace * cost(level) > limit):
             break
@@ -85,6 +88,7 @@ def refine(
             (time.monotonic() - now) / cost(level),
             0 if _error(found) < IMPROVEMENT * _error(errors) else waited + 1,
         )
+        gain = min(_error(found) / _error(errors), USUAL_GAIN)
         if _error(found) < _error(errors) and candidate.progress.outcome != "not converged":
             keep(best := candidate)
             errors = found

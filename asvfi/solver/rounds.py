@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from asvfi.bellman.box import Box
 from asvfi.bellman.operator import Bellman, Choice
 from asvfi.models.calibration import calibrate, find_model
 from asvfi.models.equations import Equations, States
-from asvfi.bellman.box import Box
-from asvfi.value.axis import Axis
 from asvfi.parallel import World
 from asvfi.settings import Case, SolverSettings
 from asvfi.solver.approximation import Approximation, approximate
-from asvfi.solver.design import hull, next_states, training_states
+from asvfi.solver.design import doubts, fillers, hull, next_states, training_states
 from asvfi.solver.diagnosis import explain_failures
 from asvfi.solver.fitting import Sample
 from asvfi.solver.iteration import Iteration, Progress, Stopping
@@ -24,12 +23,13 @@ from asvfi.solver.records import Candidate, Diagnostics, SolverError, Tally, Tra
 from asvfi.solver.sizes import FULL, Estimate, Shape, Sizes
 from asvfi.solver.start import NEIGHBOURHOOD, local_solution
 from asvfi.solver.sweep import Sweeper
+from asvfi.value.axis import Axis
 from asvfi.value.function import ValueFunction
 
 MOST_FAILURES = 0.5
 """A round cannot go on if the maximisation fails at a larger share of its states."""
 PILOT_TOLERANCE, PILOT_RESIDUAL_SHARE, RESIDUAL_SHARE = 1e-3, 0.4, 0.05
-FIRST_NODE_TOLERANCE, NODE_TOLERANCE, NODE_SHARE = 1e-1, 2e-6, 0.01
+FIRST_NODE_TOLERANCE, NODE_TOLERANCE, NODE_SHARE = 1e-1, 2e-6, 0.02
 """The quadrature's error in the first round, and later the larger of a floor and a share of the last residual."""
 FULL_MISFIT, FULL_INPUTS = 0.01, 10
 """Method `full` gives up on more inputs than this if it misses one Bellman step by more than that."""
@@ -38,6 +38,8 @@ USABLE_RESIDUAL = 3e-3
 """A pilot that does not settle still serves if its residual falls below this."""
 MOST_CUT_SHORT, KNOWN_GROUND = 0.25, 1.6
 """The start serves once no larger a share of its paths is cut short, and none goes far beyond its data."""
+FILLER_SHARE, FILLER_WEIGHT, FILLER_DOUBT = 0.2, 0.3, 1e-5
+"""Without features, this share of the states fills the hull of the others, at no more than this weight."""
 DRAWS = 16
 LEFT_OUT = 16
 
@@ -131,13 +133,17 @@ def next_sample(case: Case, previous: Candidate, level: int | None = None, world
     """The states of the round after `previous`, which follow its policy. Every rank of a `world` gets the same."""
     bellman, fitted, round, world = previous.bellman, previous.fitted, previous.round + 1, world or World()
     rng, level = np.random.default_rng([case.seed, round]), planned_level(case, round) if level is None else level
-    states = next_states(bellman, fitted, previous.draws, _sizes(case, bellman.model, level).states, case.solver, rng)
-    residual = float(previous.progress.history[:, 1].min())
-    rungs = with_enough_nodes(bellman, fitted, max(NODE_SHARE * residual, NODE_TOLERANCE), rng).rule.rungs
-    states, rungs = world.broadcast((states, rungs))
-    return Training(
-        bellman.under(rungs), hull(bellman.box, states), round, level, previous.tally, states, fitted, residual
+    sizes, residual = _sizes(case, bellman.model, level), float(previous.progress.history[:, 1].min())
+    spare = int(FILLER_SHARE * sizes.states) * (not sizes.features)
+    states = next_states(bellman, fitted, previous.draws, sizes.states - spare, case.solver, rng)
+    order = rng.permutation(sizes.states)
+    states = States.join([fillers(bellman, fitted, states, spare, rng), states])[order] if spare else states
+    tolerance = max(NODE_SHARE * residual, NODE_TOLERANCE)
+    states, rungs = world.broadcast(
+        (states, with_enough_nodes(bellman, fitted, tolerance, rng, level > FULL).rule.rungs)
     )
+    box = hull(bellman.box, states)
+    return Training(bellman.under(rungs), box, round, level, previous.tally, states, fitted, residual, order < spare)
 
 
 def gradients(training: Training, world: World) -> Choice:
@@ -152,8 +158,14 @@ def gradients(training: Training, world: World) -> Choice:
 
 def _sample(training: Training, choice: Choice) -> Sample:
     """The states at which the maximisation succeeded. The others are never trained on."""
-    solved = choice.solved
-    return Sample.of(training.box.own, training.states[solved], choice.value[solved], choice.gradient[solved])
+    states, solved = training.states[choice.solved], choice[choice.solved]
+    sample = Sample.of(training.box.own, states, solved.value, solved.gradient)
+    if training.filling is None or not (filling := training.filling[choice.solved]).any():
+        return sample
+    # A filler next to a singularity must not spoil the rest, so none weighs in with more than the usual residual.
+    doubt = doubts(training.start, states, solved)
+    share = FILLER_WEIGHT / np.maximum(doubt / max(np.sqrt(np.mean(doubt[~filling] ** 2)), FILLER_DOUBT), 1)
+    return replace(sample, weights=sample.weights * np.where(filling, share, 1))
 
 
 def subspace(case: Case, training: Training, choice: Choice) -> Approximation:

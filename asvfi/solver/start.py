@@ -10,12 +10,12 @@ from math import comb
 
 import numpy as np
 
-from asvfi.bellman.operator import SMALL_MOVE, Bellman, Choice
 from asvfi.bellman.box import Box
-from asvfi.solver.design import hull
+from asvfi.bellman.operator import SMALL_MOVE, Bellman, Choice
 from asvfi.models.equations import Array, States
 from asvfi.parallel import World
 from asvfi.solver.coordinates import with_powers
+from asvfi.solver.design import hull
 from asvfi.solver.fitting import NormalEquations, Sample, first_prior, quadratic_terms
 from asvfi.solver.iteration import HORIZON_FACTOR, SHORTEST_HORIZON, WORSE, Iteration
 from asvfi.solver.sweep import Sweeper
@@ -142,5 +142,7 @@ def local_solution(bellman: Bellman, rng: np.random.Generator) -> Local:
         return found
     if (powered := _iterated(wide, found, offsets, np.inf, powers=True)).converged or found.converged:
         return powered if powered.converged else found
-    levels = _iterated(wide.within(wide.box.mapped(lambda _, axis: Axis(axis.low, axis.high))), first, offsets, 1.0, powers=False)
+    levels = _iterated(
+        wide.within(wide.box.mapped(lambda _, axis: Axis(axis.low, axis.high))), first, offsets, 1.0, powers=False
+    )
     return levels if levels.converged else powered

@@ -62,7 +62,7 @@ class Basis:
     def leading(self) -> int:
         """How many features carry the curvature of G. Among many blocks, that of the weak ones counts for nothing."""
         many = self.lifting.loadings.shape[1] >= MANY_BLOCKS and self.member.any()
-        return min(self.dimension, len(self.lifting.axes) + 1) if many else self.dimension
+        return min(self.dimension, len(self.lifting.axes) + 2) if many else self.dimension
 
     def link_table(self, lifted: Array, shared: Array) -> tuple[list[Location], Array]:
         """The factors T_k(z, s), (factors, points), at lifted (points, members) and shared (points, shared)."""
