@@ -27,24 +27,25 @@ class Bound:
         return 2 * self.side - 1
 
 
+def finite_parts(model: Equations, states: States, controls: Array) -> Array:
+    """Whether each of the model's functions and derivatives is finite, (points, parts, sectors)."""
+    values = model.named(states, controls, np.ones((len(states), len(model.inequality))))
+    reward, gradient, hessian, _ = model.period(values)
+    fields = [reward, *gradient, *(entry for row in hessian for entry in row)]
+    for jet in model.transition_jets(values):
+        fields += [jet.value, *jet.slopes, *(entry for row in jet.curvatures for entry in row)]
+    return np.isfinite(stack(fields, len(states), model.sectors))
+
+
 def find_bounds(model: Equations, probe: States, inside: Array) -> list[Bound]:
     """The finite bounds of a model, judged at a few states from controls `inside` them."""
-
-    def finite(controls: Array) -> Array:
-        values = model.named(probe, controls, np.ones((len(probe), len(model.inequality))))
-        reward, gradient, hessian, _ = model.period(values)
-        fields = [reward, *gradient, *(entry for row in hessian for entry in row)]
-        for jet in model.transition_jets(values):
-            fields += [jet.value, *jet.slopes, *(entry for row in jet.curvatures for entry in row)]
-        return np.isfinite(stack(fields, len(probe), model.sectors))
-
-    found, sound = [], finite(inside)
+    found, sound = [], finite_parts(model, probe, inside)
     for side, limits in enumerate(model.bounds(model.named(probe))):
         for unknown, limit in enumerate(limits):
             if np.isfinite(limit).any():
                 controls = inside.copy()
                 controls[:, unknown] = np.where(np.isfinite(limit), limit, controls[:, unknown])
-                found.append(Bound(side, unknown, bool((sound & ~finite(controls)).any())))
+                found.append(Bound(side, unknown, bool((sound & ~finite_parts(model, probe, controls)).any())))
     return found
 
 

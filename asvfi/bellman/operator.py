@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from asvfi.bellman.bounds import Limits, find_bounds, interior
+from asvfi.bellman.bounds import Limits, find_bounds, finite_parts, interior
 from asvfi.bellman.box import Box, draw_states
 from asvfi.bellman.lagrangian import expand, times, total
 from asvfi.bellman.newton import Newton, Response, constrained_step
@@ -139,6 +139,7 @@ class Bellman:
         probe = States.join([centre, draw_states(model, self.box, _PROBES, np.random.default_rng(0))])
         with np.errstate(all="ignore"):
             self.scale = self._scales(centre)
+            self.box = self.box.mapped(lambda place, axis: self._unless_regular(place, axis, centre))
             self.spread = self._spreads(centre)
             self.bounds = find_bounds(model, probe, self.guess(probe))
 
@@ -155,6 +156,17 @@ class Bellman:
             scale[u] = min(SMALL_MOVE / reach if 0 < reach < np.inf else scale[u], SMALL_MOVE * width)
         scale[len(model.controls) :] = 1.0
         return scale
+
+    def _unless_regular(self, place: int, axis: Axis, centre: States) -> Axis:
+        """A controlled state is treated in logs only if the model is singular at zero. Else it may get there."""
+        if place not in self.model.controlled or not axis.warp:
+            return axis
+        zero = States(centre.own.copy(), centre.shared)
+        zero.own[:, place] = 0.0
+        regular = finite_parts(self.model, zero, self.guess(zero)) | ~finite_parts(
+            self.model, centre, self.guess(centre)
+        )
+        return Axis(axis.low, axis.high) if regular.all() else axis
 
     def _spreads(self, centre: States) -> list[float]:
         """How far one standard deviation of the shocks moves each state: in its log, if it is treated in logs."""

@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 import xarray as xr
 
+from asvfi.bellman.box import Box
 from asvfi.bellman.operator import Bellman, Choice
 from asvfi.bellman.paths import random_shocks, walk
 from asvfi.errors import InputError
@@ -102,7 +103,7 @@ def moments(simulated: xr.Dataset) -> xr.Dataset:
 
 def summary(bellman: Bellman, fitted: ValueFunction, settings: SimulationSettings, seed: int) -> xr.Dataset:
     """Paths from the middle of the ranges, with each variable's `_response` to the shocks and its `_moments`."""
-    start = bellman.box.centre(1, bellman.model.sectors)
+    start = Box.declared(bellman.model).centre(1, bellman.model.sectors)
     simulated = paths(bellman, fitted, settings, seed, start)
     responses = impulse_responses(bellman, fitted, settings, start).rename(period="horizon")
     parts = {"response": responses, "moments": moments(simulated)}

@@ -13,7 +13,6 @@ from asvfi.value.axis import Array, Axis
 
 LEAST_POWER = 0.02
 """Below this a power is as good as a logarithm."""
-FLAT_ELASTICITY = 0.1
 PILOT_WARP_STEPS, WARP_STEPS = (-2.0, -1.0, 1.0, 2.0, 3.5), (-1.0, 1.0)
 """The search's steps in log(1 + warp), the log of how much finer an axis is at its bottom than at its top.
 
@@ -50,12 +49,6 @@ def with_powers(axes: list[Axis], sample: Sample) -> list[Axis]:
     return found
 
 
-def _unless_regular(axis: Axis, declared: Axis) -> Axis:
-    """A state that heads for zero with a marginal value that stays finite is better off in levels than in logs."""
-    finite = axis.warp > 0 and abs(2 * axis.power / np.log1p(axis.warp) - 1) < FLAT_ELASTICITY
-    return Axis(axis.low, axis.high) if finite and axis.low < declared.low / 2 else axis
-
-
 def best_axes(model: Equations, box: Box, current: list[Axis], sample: Sample, sizes: Sizes) -> Box:
     """The box in its declared coordinates, unless a search from the `current` ones finds that a trial fits better.
 
@@ -65,8 +58,6 @@ def best_axes(model: Equations, box: Box, current: list[Axis], sample: Sample, s
     terms = max(min(sizes.terms // SEARCH_SHARE, MOST_SEARCH_TERMS), min(sizes.terms, LEAST_TRIAL_TERMS))
     trial = Trial(model, box, sample, sizes, terms)
     plain = with_powers(box.own, trial.sample)
-    if not sizes.features:
-        plain = list(map(_unless_regular, plain, Box.declared(model).own))
 
     def misfit(axes: list[Axis]) -> float:
         lifting, means = trial.lifting(axes, 1)

@@ -25,7 +25,7 @@ SHOCK_FACTOR = 1.5
 SHOCK_DRAWS = 16
 STATES_A_PATH = 4
 LEAST_PATHS = 16
-LONGEST_PATH = 3.0
+LONGEST_PATH = 6.0
 """In multiples of the horizon 1 / (1 - beta). Paths end sooner once they reach nothing new."""
 LEAST_PERIODS, MOST_PERIODS = 16, 256
 NEW_GROUND = 0.02
