@@ -52,7 +52,7 @@ def find_bounds(model: Equations, probe: States, inside: Array) -> list[Bound]:
 def interior(model: Equations, states: States, controls: Array, scale: Array) -> Array:
     """The controls, with those on or beyond a bound moved a little way inside it."""
     lower, upper = (stack(side, len(states), model.sectors) for side in model.bounds(model.named(states)))
-    room = np.minimum(TO_BOUNDARY * (upper - lower), scale[:, None])
+    room = np.minimum(TO_BOUNDARY * (upper - lower), TO_BOUNDARY * scale[:, None])
     return np.where(controls <= lower, lower + room, np.where(controls >= upper, upper - room, controls))
 
 

@@ -52,7 +52,7 @@ def approximate(
     trait_degrees, members = np.zeros((1, 0), int), 1
     if case.method == "lifted":
         trait_degrees, members = trait_loadings(model.sector_traits())[1], sizes.members
-        box = best_axes(model, box, current, sample, sizes)
+        box = best_axes(model, box, current, sample, sizes, kinked)
         box = box if kinked or not sizes.features else with_margin(box, Box.declared(model), residual)
         found = subspace.learned(model, box, sample, sizes, case.seed)
     else:
@@ -65,7 +65,9 @@ def approximate(
     capped[trait_degrees.shape[1] + len(box.own) :][:dimension] = True
     prior = replace(prior, rates=least)
     if case.method == "lifted" and not dimension:
-        small = NormalEquations(Basis(found.features, quadratic_terms(box, len(trait_degrees))), sample)
+        small = NormalEquations(
+            Basis(found.features, quadratic_terms(box, len(trait_degrees))).continued(curved=True), sample
+        )
         if small.misfit(exact := replace(prior, noise=SMALLEST_NOISE)) < EXACT:
             return Approximation(small.fit(exact), exact, found.spectrum, small.gram)
     trial = sizes.terms // subspace.TRIAL_SHARE

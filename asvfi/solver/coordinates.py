@@ -49,7 +49,7 @@ def with_powers(axes: list[Axis], sample: Sample) -> list[Axis]:
     return found
 
 
-def best_axes(model: Equations, box: Box, current: list[Axis], sample: Sample, sizes: Sizes) -> Box:
+def best_axes(model: Equations, box: Box, current: list[Axis], sample: Sample, sizes: Sizes, kinked: bool) -> Box:
     """The box in its declared coordinates, unless a search from the `current` ones finds that a trial fits better.
 
     The trial's features are the states' means, which change with the coordinate. So among coupled sectors a state that
@@ -64,17 +64,24 @@ def best_axes(model: Equations, box: Box, current: list[Axis], sample: Sample, s
         normal, prior = trial.equations(lifting, means[: sizes.features])
         return normal.misfit(prior)
 
+    def allowed(place: int, axis: Axis) -> Axis:
+        """A pole beyond an end that the economy crosses would hold it back, unless a bound makes a wall there."""
+        given, spanned = declared[place], plain[place]
+        crossed = spanned.low < given.low if axis.warp > spanned.warp else axis.warp < 0 and spanned.high > given.high
+        return spanned if crossed and not kinked else axis
+
+    declared = Box.declared(model).own
     movable = [place for place in model.controlled if not (sizes.features and box.own[place].warp)]
     if not movable or (default := misfit(plain)) < EXACT:
         return Box(plain, box.shared)
     best = with_powers(
-        [axis.between(given.low, given.high) for axis, given in zip(current, plain, strict=True)], trial.sample
+        [allowed(n, axis.between(plain[n].low, plain[n].high)) for n, axis in enumerate(current)], trial.sample
     )
     least = default if np.allclose([axis.warp for axis in plain], [axis.warp for axis in best]) else misfit(best)
     for place in movable:
         axis, incumbent = best[place], WORTHWHILE * least
         for warp in np.expm1(np.log1p(axis.warp) + np.array(PILOT_WARP_STEPS if sizes.pilot else WARP_STEPS)).tolist():
-            warped = Axis(axis.low, axis.high, warp * (abs(warp) > EXACT))
+            warped = allowed(place, Axis(axis.low, axis.high, warp * (abs(warp) > EXACT)))
             axes = with_powers([*best[:place], warped, *best[place + 1 :]], trial.sample)
             if (found := misfit(axes)) < min(least, incumbent):
                 best, least = axes, found

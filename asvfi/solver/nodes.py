@@ -14,7 +14,8 @@ from asvfi.value.regression import point_weights, widths
 
 MOST_JOINT_SHOCKS = 6
 """With more own shocks in all, their joint effect beyond second order is not measured. It falls as 1 / sectors^2."""
-MOST_NODES = 4000
+MOST_NUMBERS, OTHER_NUMBERS = 50_000, 10
+"""A rule's nodes, times the members and these other numbers at each, stay within this."""
 PROBE_NUMBERS = 512
 """States times sectors at which two rules are compared."""
 PROBE_STATES = (2, 32)
@@ -35,13 +36,13 @@ def checking_rungs(bellman: Bellman) -> Rungs:
     return Rungs(rungs.outer + 1, rungs.inner + 1, rungs.joint)
 
 
-def _neighbours(bellman: Bellman, may_join: bool) -> list[Rungs]:
+def _neighbours(bellman: Bellman, may_join: bool, most: float) -> list[Rungs]:
     model, rule, rungs = bellman.model, bellman.rule, bellman.rule.rungs
     found = [replace(rungs, inner=rungs.inner + 1)] * (len(rule.inner) > 1)
     found += [replace(rungs, outer=rungs.outer + 1)] * (len(rule.outer) > 1)
     found += [checking_rungs(bellman)] * (may_join and _may_join(model, rungs))
     # The top rung is left for the check.
-    return [r for r in found if max(r.outer, r.inner) < len(NODES) - 1 and len(Quadrature.of(model, r)) <= MOST_NODES]
+    return [r for r in found if max(r.outer, r.inner) < len(NODES) - 1 and len(Quadrature.of(model, r)) <= most]
 
 
 def with_enough_nodes(
@@ -51,7 +52,8 @@ def with_enough_nodes(
 
     The joint rule of a few sectors is slow, and is tried only if they `may_join`.
     """
-    if not _neighbours(bellman, may_join):
+    most = MOST_NUMBERS / (len(fitted.basis.lifting) + OTHER_NUMBERS)
+    if not _neighbours(bellman, may_join, most):
         return bellman
     count = int(np.clip(PROBE_NUMBERS // bellman.model.sectors, *PROBE_STATES))
     states = draw_states(bellman.model, own_coordinates(bellman.box, fitted), count, rng)
@@ -60,7 +62,7 @@ def with_enough_nodes(
     while len(states):
         weights = point_weights(axes, choice.gradient)[:, None, None] * widths(axes) * ACCUMULATION
         weights /= 1 - bellman.model.discount(states)[:, None, None]
-        for finer in map(bellman.under, _neighbours(bellman, may_join)):
+        for finer in map(bellman.under, _neighbours(bellman, may_join, most)):
             other = finer.choose(fitted, states, choice)
             moved = np.abs(other.controls - choice.controls) / bellman.limits(states).sizes(choice.controls)
             gaps = np.hstack([moved.mean(axis=2), np.mean(np.abs(other.gradient - choice.gradient) * weights, axis=2)])

@@ -93,7 +93,12 @@ def _pilot(case: Case, training: Training, curved: bool) -> tuple[ValueFunction,
     try:
         choice = gradients(training, World())
         first = subspace(case, training, choice)
-        first = replace(first, fitted=replace(first.fitted, basis=first.fitted.basis.continued(curved)))
+        first = replace(
+            first,
+            fitted=replace(
+                first.fitted, basis=first.fitted.basis.continued(curved or first.fitted.basis.lifting.curved)
+            ),
+        )
         found = iterate(case, training, choice, first, World())
     except SolverError:
         return None

@@ -49,18 +49,17 @@ class Axis:
         width = self.high - self.low
         slope: Field
         curvature: Field
+        way = None
         if not self.warp:
             t, slope, curvature = (x - (self.low + width / 2)) * (2 / width), 2 / width, 0.0
         else:
             stretch, pace = 2 / np.log1p(self.warp), self.warp / width
             shifted, floor = (x - self.low) * pace + 1, min(1, 1 + self.warp) * NEAR_POLE
-            safe = shifted if shifted.min() >= floor else np.maximum(shifted, floor)
-            rate = pace / safe
-            t, slope = np.log(safe) * stretch - 1, stretch * rate
+            if not shifted.min() >= floor:
+                way, shifted = np.minimum(shifted - floor, 0) / pace, np.maximum(shifted, floor)
+            rate = pace / shifted
+            t, slope = np.log(shifted) * stretch - 1, stretch * rate
             curvature = -slope * rate
-            if safe is not shifted:
-                way = (shifted - safe) / pace
-                t, slope = t + (slope + curvature / 2 * way) * way, slope + curvature * way
         if t.min() >= -1 - _ROUNDING and t.max() <= 1 + _ROUNDING:
             return Location(t, slope, curvature, None)
         inside = np.clip(t, -1, 1)
@@ -69,6 +68,8 @@ class Axis:
             growth = np.exp(self.power * beyond)
             curvature = (curvature + self.power * slope**2 * (beyond != 0)) * growth
             slope, beyond = slope * growth, (growth - 1) / self.power
+        if way is not None:
+            beyond, slope = beyond + (slope + curvature / 2 * way) * way, slope + curvature * way
         return Location(inside, slope, curvature, beyond)
 
     def between(self, low: float, high: float) -> "Axis":
