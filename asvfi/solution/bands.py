@@ -14,6 +14,7 @@ from asvfi.value.function import ValueFunction
 from asvfi.value.regression import value_spread, widths
 
 POLICY_DRAWS = 8
+_TINY = 1e-150
 RESOLUTION = 1e-8
 """No band is narrower than this share of the value's change across its axes."""
 
@@ -31,11 +32,11 @@ class Bands:
         """From solved held-out states, and the value's errors per sector at the starts of some paths."""
         basis, sectors = fitted.basis, states.own.shape[2]
         residual = np.abs(choice.value - fitted.predict(states.own, states.shared)) / sectors
-        value_scale = np.quantile(residual / value_spread(basis, draws, states.own, states.shared), 0.95)
+        value_scale = np.quantile(residual / (value_spread(basis, draws, states.own, states.shared) + _TINY), 0.95)
         few = states[:32]
         slopes = [ValueFunction(basis, draw).gradient(few.own, few.shared) for draw in draws.T[:POLICY_DRAWS]]
         slope_residual = np.abs(choice.gradient[:32] - fitted.gradient(few.own, few.shared))
-        policy_scale = np.quantile(slope_residual / (np.sqrt(np.mean(np.square(slopes), axis=0)) + 1e-300), 0.95)
+        policy_scale = np.quantile(slope_residual / (np.sqrt(np.mean(np.square(slopes), axis=0)) + _TINY), 0.95)
         resolution = RESOLUTION * np.median(np.abs(choice.gradient) * widths(basis.lifting.axes))
         floor = np.hypot(np.sqrt(np.mean(path_errors**2)) * 1.5, resolution)
         return Bands(float(floor), float(value_scale), float(2 * policy_scale))

@@ -11,9 +11,8 @@ from asvfi.solver import subspace
 from asvfi.solver.coordinates import best_axes, with_margin
 from asvfi.solver.fitting import NormalEquations, Sample, first_prior, quadratic_terms
 from asvfi.solver.sizes import Sizes
-from asvfi.value.axis import Axis
 from asvfi.value.function import Basis, ValueFunction
-from asvfi.value.lifting import trait_loadings
+from asvfi.value.lifting import Lifting, trait_loadings
 from asvfi.value.prior import SMALLEST_NOISE, Prior
 
 KINKED_RATES = 0.5
@@ -42,22 +41,26 @@ def approximate(
     case: Case,
     model: Equations,
     box: Box,
-    current: list[Axis],
+    current: Lifting,
     sample: Sample,
     sizes: Sizes,
     kinked: bool,
     residual: float,
 ) -> Approximation:
-    """`current` are the axes of the last value function, and `residual` is what it left."""
+    """`current` is the lifting of the last value function, and `residual` is what it left."""
     trait_degrees, members = np.zeros((1, 0), int), 1
+    # Curvature at the edge is sound only where the function is smooth, and fillers cover the edge.
+    curved = current.curved and not kinked and not sizes.features
     if case.method == "lifted":
         trait_degrees, members = trait_loadings(model.sector_traits())[1], sizes.members
-        box = best_axes(model, box, current, sample, sizes, kinked)
-        box = box if kinked or not sizes.features else with_margin(box, Box.declared(model), residual)
+        box = best_axes(model, box, current.axes, sample, sizes, kinked)
+        box = box if kinked or curved else with_margin(box, Box.declared(model), residual)
         found = subspace.learned(model, box, sample, sizes, case.seed)
     else:
         found = subspace.linear(box, sample, case.method, case.solver.dimension, case.seed)
     dimension = len(found.features.directions)
+    lifting = replace(found.features.lifting, curved=curved)
+    found = replace(found, features=replace(found.features, lifting=lifting))
     prior = first_prior(trait_degrees, box, dimension, sample, alike=case.method == "full")
     # The evidence may raise these and not lower them: the data are TV of the last V, whose errors look like signal.
     least = prior.rates * sizes.rate_share * (KINKED_RATES if kinked else 1)

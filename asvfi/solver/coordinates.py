@@ -89,10 +89,7 @@ def best_axes(model: Equations, box: Box, current: list[Axis], sample: Sample, s
 
 
 def with_margin(box: Box, declared: Box, residual: float) -> Box:
-    """The own axes lengthened at each end that the economy crosses, so that the GP itself goes on beyond its data.
-
-    Only among coupled sectors: there many next states lie beyond the data, and elsewhere few enough to hide an error.
-    """
+    """The own axes lengthened at each end that the economy crosses, so that the GP itself goes on beyond its data."""
     reach = float(np.interp(np.log(max(residual, MARGIN_RESIDUALS[0])), np.log(MARGIN_RESIDUALS), [REACH, 1]))
     own = [
         axis.between(

@@ -95,9 +95,7 @@ def _pilot(case: Case, training: Training, curved: bool) -> tuple[ValueFunction,
         first = subspace(case, training, choice)
         first = replace(
             first,
-            fitted=replace(
-                first.fitted, basis=first.fitted.basis.continued(curved or first.fitted.basis.lifting.curved)
-            ),
+            fitted=replace(first.fitted, basis=first.fitted.basis.continued(curved)),
         )
         found = iterate(case, training, choice, first, World())
     except SolverError:
@@ -139,6 +137,8 @@ def next_sample(case: Case, previous: Candidate, level: int | None = None, world
     bellman, fitted, round, world = previous.bellman, previous.fitted, previous.round + 1, world or World()
     rng, level = np.random.default_rng([case.seed, round]), planned_level(case, round) if level is None else level
     sizes, residual = _sizes(case, bellman.model, level), float(previous.progress.history[:, 1].min())
+    if previous.progress.outcome == "diverged":  # try the other rule beyond the axes
+        fitted = replace(fitted, basis=fitted.basis.continued(not fitted.basis.lifting.curved))
     spare = int(FILLER_SHARE * sizes.states) * (not sizes.features)
     states = next_states(bellman, fitted, previous.draws, sizes.states - spare, case.solver, rng)
     order = rng.permutation(sizes.states)
@@ -180,7 +180,7 @@ def subspace(case: Case, training: Training, choice: Choice) -> Approximation:
     sizes, kinked = _sizes(case, model, training.level), bool(touching.any() and not touching.all())
     try:
         found = approximate(
-            case, model, training.box, training.start.basis.lifting.axes, sample, sizes, kinked, training.residual
+            case, model, training.box, training.start.basis.lifting, sample, sizes, kinked, training.residual
         )
     except np.linalg.LinAlgError as error:
         raise SolverError(f"The GP could not be fitted to the gradients ({error}).", training.tally) from None
@@ -188,6 +188,20 @@ def subspace(case: Case, training: Training, choice: Choice) -> Approximation:
     if case.method == "full" and inputs > FULL_INPUTS and misfit > FULL_MISFIT:  # its slow sweeps would be in vain
         raise SolverError(f"A GP on all {inputs} states misses even one Bellman step by {misfit:.0%}.", training.tally)
     return found
+
+
+def _discarded(training: Training, approximation: Approximation, progress: Progress, residual: float) -> Candidate:
+    """A round that made the residual worse hands on the value function that it began with.
+
+    Its draws are then errors in proportion to the coefficients, which the bands scale to the measured ones.
+    """
+    start, history = training.start, np.vstack([progress.history, (np.nan, residual, 0, 0, 0)])
+    draws = residual * start.coefficients[:, None] * np.random.default_rng(0).standard_normal((len(start.basis), DRAWS))
+    kept = Progress(start.coefficients, progress.horizon, history, "diverged")
+    diagnostics = Diagnostics(0.0, len(training.states), 0, 0.0, 0.0)
+    parts = kept, draws, np.full(1, np.nan), approximation.spectrum, diagnostics
+    tally = training.tally.plus(len(progress.history), 0, 0)
+    return Candidate(training.bellman, training.box, training.round, training.level, tally, start, *parts)
 
 
 def iterate(
@@ -211,9 +225,13 @@ def iterate(
     sweeper = Sweeper(bellman, start, data, world, approximation.gram)
     iteration = Iteration(sweeper, approximation.prior)
     progress, final = iteration.run(first, solved, stopping, report)
-    if progress.outcome == "failed":
+    if progress.outcome == "failed" and not training.round:
         failed = bellman.choose(start, data.states, solved)
         raise SolverError(explain_failures(bellman, start, data.states, failed, "training states"), training.tally)
+    fitted, residuals = ValueFunction(start.basis, final), np.append(progress.history[:, 1], np.inf)
+    before = float(np.sqrt(np.nanmean(doubts(training.start, data.states, solved) ** 2)))
+    if training.round and progress.outcome in ("failed", "diverged") and not residuals.min() < before:
+        return _discarded(training, approximation, progress, before)
     last = iteration.last
     binding = world.sum(bellman.limits(sweeper.states).touching(last.choice.controls).sum()) / (
         sweeper.count * model.sectors
@@ -229,7 +247,7 @@ def iterate(
     )
     lost, retried = len(training.states) - sweeper.count + last.failed, progress.history[:, -1].sum()
     tally = training.tally.plus(len(progress.history), lost, int(choice.retried.sum() + retried))
-    parts = ValueFunction(start.basis, final), progress, draws, left_out, approximation.spectrum, diagnostics
+    parts = fitted, progress, draws, left_out, approximation.spectrum, diagnostics
     return Candidate(bellman, training.box, training.round, training.level, tally, *parts)
 
 
