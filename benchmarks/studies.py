@@ -152,7 +152,7 @@ def study_row(samples, inputs):
         function="genz_oscillatory",
         inputs={f"x1..x{inputs}": {"low": -bound, "high": bound}},
         samples=samples,
-        surrogates=["asgp", "chaos"],
+        surrogates=["asgp", "chaos", "auto"],
     )
 
     def ours(seed):

@@ -34,7 +34,7 @@ def steps(config: Config) -> Steps:
 
     def step(after: Any, keys: tuple[str, ...], seconds: float = 0, parallel: bool = False) -> Step:
         key = digest(after, study.model_dump(mode="json", include=set(keys)))
-        memory = 3e8 + 100.0 * samples * inputs * outputs
+        memory = 3e8 + (500.0 + 100.0 * outputs) * samples * inputs
         return Step(key=key, restart_key=runs_key, parallel=parallel, seconds=[seconds], memory_bytes=memory)
 
     runs = samples * runs_per_sample(sources.gradient_method(study, samples), inputs) + study.test_count
@@ -100,5 +100,5 @@ def _table(result: xr.Dataset) -> tuple[list[list[str]], list[str]]:
             )
     if len(listed) < result.sizes["output"]:
         good = int((result["status"] == "ok").sum())
-        notes.append(f"{good} of {result.sizes['output']} outputs are ok. The others are listed first.")
+        notes.append(f"{good} of {result.sizes['output']} outputs are ok. Above are {len(listed)}, the failures first.")
     return rows, notes

@@ -25,7 +25,7 @@ LOYALTY = 0.7
 SHORTLIST = 60
 MOST_TERMS = 400
 """Besides the linear ones."""
-MOST_ENTRIES = 10**7
+MOST_ENTRIES = 2 * 10**7
 """Of the table of factors, which limits the degree."""
 MOST_PARENTS = 150
 LEADING_INPUTS = 12
@@ -43,8 +43,8 @@ class Fit(NamedTuple):
     coefficients: np.ndarray
     span: np.ndarray
     """(samples, terms), orthonormal"""
-    inverse: np.ndarray
-    """Of the Gram matrix."""
+    root: np.ndarray
+    """The upper triangle whose product with its transpose is the inverse of the Gram matrix."""
     residuals: np.ndarray
 
 
@@ -80,6 +80,7 @@ class Pursuit:
         self.count, self.inputs = standard.shape
         self.degrees = np.minimum(basis.degrees, max(2, MOST_ENTRIES // standard.size) if degree is None else degree)
         self.table = basis.table(standard, int(self.degrees.max()))
+        self._last = single(np.arange(0)), np.empty((self.count, 0)), np.empty((0, 0))
         self.floor = self.count * (EXACT * values.std()) ** 2 + 1e-300
 
     def series(self) -> Series:
@@ -104,12 +105,26 @@ class Pursuit:
     def solve(self, terms: np.ndarray) -> Fit:
         """Least squares on those of `terms` that the samples can tell from the ones before."""
         terms = terms[(terms // self.inputs <= self.degrees[terms % self.inputs]).all(axis=1)]
-        span, triangle = qr(products(self.table, terms).T, mode="economic", overwrite_a=True, check_finite=False)
-        told = np.abs(triangle.diagonal()) > 1e-7 * np.linalg.norm(triangle, axis=0)[: len(triangle)]
-        if told.sum() < len(terms):
-            return self.solve(terms[: len(told)][told])
-        root, moments = lapack.dtrtri(triangle)[0], self.values @ span
-        return Fit(terms, root @ moments, span, root @ root.T, self.values - span @ moments)
+        # The factorisation of the terms that lead the last solve too is kept, such as a thousand linear ones.
+        known, span, root = self._last
+        size = min(len(known), len(terms))
+        kept = int((known[:size] == terms[:size]).all(axis=1).cumprod().sum())
+        span, root = span[:, :kept], root[:kept, :kept]
+        if kept < len(terms):
+            columns = products(self.table, terms[kept:])
+            norms, overlap = np.linalg.norm(columns, axis=1), np.zeros((len(columns), kept))
+            for _ in range(2 if kept else 0):  # once leaves rounding errors of the size of what is left
+                overlap += (part := columns @ span)
+                columns -= part @ span.T
+            added, triangle = qr(columns.T, mode="economic", overwrite_a=True, check_finite=False)
+            told = np.abs(triangle.diagonal()) > 1e-7 * norms[: len(triangle)]
+            if told.sum() < len(columns):
+                return self.solve(np.vstack([terms[:kept], terms[kept:][: len(told)][told]]))
+            inverse = lapack.dtrtri(triangle)[0]
+            span, before, root = np.hstack([span, added]), root, np.zeros((len(terms), len(terms)))
+            root[:kept, :kept], root[:kept, kept:], root[kept:, kept:] = before, -before @ overlap.T @ inverse, inverse
+        self._last, moments = (terms, span, root), self.values @ span
+        return Fit(terms, root @ moments, span, root, self.values - span @ moments)
 
     def _prices(self, terms: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         others, known = keys(terms)[:, None] - keys(terms[:, :, None]), keys(chosen)
@@ -124,7 +139,7 @@ class Pursuit:
         free = max(self.count - len(fit.terms), 1)
         left_out = fit.residuals / np.maximum(1 - np.einsum("nt,nt->n", fit.span, fit.span), 1e-8)
         noise = (fit.residuals @ fit.residuals + self.floor) / free
-        variance = max(np.mean(left_out**2), noise * (1 + self.independent * np.trace(fit.inverse)))
+        variance = max(np.mean(left_out**2), noise * (1 + self.independent * np.einsum("ij,ij", fit.root, fit.root)))
         luck = np.mean(self._prices(fit.terms, fit.terms) - LINEAR_PRICE) * np.log(self.count / free)
         return float(np.sqrt(variance * np.exp(luck)))
 
@@ -197,7 +212,9 @@ class Pursuit:
         prices = self._prices(fit.terms, fit.terms)
         prices = np.where(prices == LINEAR_PRICE, -np.inf if keep_linear else prices, LOYALTY * prices)
         prices[0] = -np.inf
-        coefficients, diagonal = fit.coefficients.copy(), fit.inverse.diagonal().copy()
+        inverse = None if keep_linear else fit.root @ fit.root.T  # which pays only if many terms may leave
+        coefficients, diagonal = fit.coefficients.copy(), np.einsum("ij,ij->i", fit.root, fit.root)
+        least = 1e-12 * diagonal
         misfit, kept = fit.residuals @ fit.residuals + self.floor, np.ones(len(prices), bool)
         updates = np.zeros((len(prices), len(prices)))
         for step in range(len(prices)):
@@ -206,8 +223,9 @@ class Pursuit:
             worst = int(worth.argmin())
             if worth[worst] >= 0:
                 break
-            updates[step] = (fit.inverse[worst] - updates[:step, worst] @ updates[:step]) / np.sqrt(diagonal[worst])
+            row = fit.root[:, worst:] @ fit.root[worst, worst:] if inverse is None else inverse[worst]
+            updates[step] = (row - updates[:step, worst] @ updates[:step]) / np.sqrt(diagonal[worst])
             coefficients -= updates[step] * (coefficients[worst] / np.sqrt(diagonal[worst]))
-            diagonal = np.maximum(diagonal - updates[step] ** 2, 1e-12 * fit.inverse.diagonal())
+            diagonal = np.maximum(diagonal - updates[step] ** 2, least)
             misfit, kept[worst], prices[worst] = misfit + losses[worst], False, -np.inf
         return fit if kept.all() else self.solve(fit.terms[kept])

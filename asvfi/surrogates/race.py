@@ -29,6 +29,8 @@ LEAST_FACTOR = 0.4
 STEEP = 4.0
 SMALL_FOLDS = 25
 """If all samples lower the expected error `STEEP` times, a few folds of this many measure the factor again."""
+RECHECKED = 60
+"""The samples that those folds need to hold out."""
 
 
 class Winner(NamedTuple):
@@ -98,8 +100,8 @@ def _finished(space: Space, heats: _Heats, recipe: Recipe, held_out: np.ndarray)
     winner = Fitter(space, samples).fit(recipe)
     trials = [(fit, held_out[held]) for fit, held in zip(fits, heats.folds, strict=True)]
     if STEEP * winner.error < np.median([fit.error for fit in fits]) and len(fits) == validation.FOLDS:
-        trials = []
-        for held in islice(validation.folds(samples.points, seed=1, count=SMALL_FOLDS), validation.FOLDS):
+        trials, enough = [], min(validation.FOLDS, 1 + RECHECKED * SMALL_FOLDS // len(held_out))
+        for held in islice(validation.folds(samples.points, seed=1, count=SMALL_FOLDS), enough):
             fit = Fitter(space, samples.take(~held)).fit(recipe)
             trials.append((fit, samples.values[held] - fit.values(samples.points[held])))
     error = _corrected(winner, trials, space, np.abs(samples.values).max()) if spread(samples.values) else 0.0
