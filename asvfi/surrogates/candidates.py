@@ -39,7 +39,8 @@ PROCESS_INPUTS = (20, 100)
 PRODUCT_INPUTS = 40
 POPULATION = 2048
 ACCURATE = 1e-6
-"""Once a sparse chaos expects this share of the output's spread as its error, no other family is tried."""
+"""Once a fit expects this share of the output's spread as its error, no further family is tried."""
+RIDGES = ("ridge chaos", "ridge GP")
 RIDGE = 6.0
 """A ridge is tried if the slope across it is at most this many times the error of the sparse chaos."""
 LOW_RANK = 1 - 1e-4
@@ -223,6 +224,14 @@ class Fitter:
         scale = spread(self._samples.values)
         if scale == 0:
             return [Recipe("sparse chaos", transforms[0])]
+        plain = self._under(transforms[0])
+        has_gradients = self._samples.gradients is not None and self._samples.gradients.any()
+        if (
+            has_gradients
+            and plain.has_low_rank
+            and plain.on_gradients("ridge GP", "validation").error < ACCURATE * scale
+        ):
+            return plain.ridges_on_gradients()
         errors: dict[Transform, float] = {}
         for transform in transforms:
             errors[transform] = self._under(transform).candidate(self._under(transform).smooth[1]).error
@@ -239,12 +248,11 @@ class Fitter:
         if 1 < inputs <= min(count / 6, PRODUCT_INPUTS):
             recipes.append(Recipe("product", transforms[0]))
         for transform in dict.fromkeys([ranked[0], transforms[0]]):
-            under, families = self._under(transform), ("ridge chaos", "ridge GP")
-            if self._samples.gradients is None or not self._samples.gradients.any():
-                recipes += [Recipe(family, transform) for family in families if under.may_be_ridge]
+            under = self._under(transform)
+            if not has_gradients:
+                recipes += [Recipe(family, transform) for family in RIDGES if under.may_be_ridge]
             elif transform == ranked[0] or under.has_low_rank:
-                size = len(under.on_gradients("ridge GP", "validation").ridge.directions)
-                recipes += [Recipe(family, transform, size) for family in families[size > projection.TURNED :]]
+                recipes += under.ridges_on_gradients()
         return recipes
 
 
@@ -254,6 +262,7 @@ class _Transformed:
     def __init__(self, space: Space, transform: Transform, samples: Samples) -> None:
         self.space, self.sign, self.size = space, transform.sign, rms(samples.values)
         self.warp, self.basis, self.standard = space.warps[transform.warp], space.bases[transform.warp], samples.points
+        self.transform = transform
         self._on_gradients: dict[tuple[str, int | str], WarpedRidge] = {}
         values, gradients = samples[1:]
         if gradients is not None:
@@ -328,6 +337,11 @@ class _Transformed:
         eigenvalues = subspace.decompose(self.samples.gradients)[0]
         kept = subspace.share_dimension(eigenvalues, LOW_RANK)
         return kept <= min(projection.TURNED, len(self.basis.degrees) - 1)
+
+    def ridges_on_gradients(self) -> list[Recipe]:
+        """In the number of directions that suits the GP. With many, a polynomial has too many terms."""
+        size = len(self.on_gradients("ridge GP", "validation").ridge.directions)
+        return [Recipe(family, self.transform, size) for family in RIDGES[size > projection.TURNED :]]
 
     def on_gradients(self, family: str, rule: int | str) -> WarpedRidge:
         if (family, rule) not in self._on_gradients:

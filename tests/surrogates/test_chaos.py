@@ -174,7 +174,7 @@ def test_multi_element_halves_pygpcs_error(with_gradients):
 def test_adaptive_multi_element_finds_the_regions(function, regions):
     chaos = asvfi.AdaptiveMultiElementChaos([UNIT] * 2).fit_function(function)
     assert chaos.n_regions_ == regions
-    assert nrmsd(chaos, lambda X: [function(X)]) <= chaos.tolerance
+    assert nrmsd(chaos, lambda X: [function(X)]) <= min(chaos.tolerance, 3 * chaos.error_)
 
 
 @pytest.mark.parametrize("kind", ["random", "latin_hypercube", "sobol"])

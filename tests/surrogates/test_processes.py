@@ -99,6 +99,14 @@ def test_bands_cover_and_are_narrow(estimator, with_gradients):
     assert np.median(widths) <= 10
 
 
+@pytest.mark.parametrize("estimator", [asvfi.ASGP, asvfi.GaussianProcess])
+@pytest.mark.parametrize("seed", range(5))
+def test_bands_cover_with_few_values(estimator, seed):
+    (X, y, _), test, truth = draw("three_directions", 18, seed)
+    mean, std = estimator().fit(X, y).predict(test, return_std=True)
+    assert np.mean(np.abs(mean - truth) <= 1.96 * std) >= 0.9
+
+
 def test_values_alone_find_the_direction():
     (X, y, _), test, truth = draw("exponential_10", 80)
     fitted = asvfi.ASGP().fit(X, y)
