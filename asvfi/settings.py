@@ -16,7 +16,7 @@ class SolverSettings(Settings):
     """How the value function is found."""
 
     rounds: int = Field(
-        3, ge=1, le=8, description="Rounds of sample, gradients, subspace and iterate. The first two are pilots."
+        3, ge=1, le=8, description="Rounds of sample, gradients, subspace and iterate. The first two are small."
     )
     max_sweeps: int = Field(200, ge=1, description="Cap on the Bellman sweeps of a round.")
     tolerance: float = Field(
@@ -29,10 +29,10 @@ class SolverSettings(Settings):
         None, ge=16, le=100_000, description="Training states of the last round. Default: chosen from the terms."
     )
     terms: int | None = Field(
-        None, ge=8, le=6000, description="Most basis functions of the GP. Default: chosen from the pilot."
+        None, ge=8, le=6000, description="Basis functions of the GP. Default: as many as refinement finds needed."
     )
     dimension: int | None = Field(
-        None, ge=1, le=12, description="Dimension of the active subspace. Default: chosen from the spectrum."
+        None, ge=1, le=12, description="Dimension of the active subspace. Default: it grows with refinement."
     )
     design: Literal["box", "ergodic"] = Field(
         "box", description="Where rounds after the pilot put their states: over the box, or where simulations go."

@@ -12,7 +12,7 @@ from asvfi.solver.coordinates import best_axes, with_margin
 from asvfi.solver.fitting import NormalEquations, Sample, first_prior, quadratic_terms
 from asvfi.solver.sizes import Sizes
 from asvfi.value.function import Basis, ValueFunction
-from asvfi.value.lifting import Lifting, trait_loadings
+from asvfi.value.lifting import trait_loadings
 from asvfi.value.prior import SMALLEST_NOISE, Prior
 
 KINKED_RATES = 0.5
@@ -41,19 +41,22 @@ def approximate(
     case: Case,
     model: Equations,
     box: Box,
-    current: Lifting,
+    current: list[Axis],
+    curved: bool,
     sample: Sample,
     sizes: Sizes,
     kinked: bool,
     residual: float,
 ) -> Approximation:
-    """`current` is the lifting of the last value function, and `residual` is what it left."""
+    """`current` are the last value function's axes, and `residual` is what it left.
+
+    Beyond its axes the fit is `curved` if asked, unless it has kinks or features. Else a smooth one gets a margin.
+    """
     trait_degrees, members = np.zeros((1, 0), int), 1
-    # Curvature at the edge is sound only where the function is smooth, and fillers cover the edge.
-    curved = current.curved and not kinked and not sizes.features
+    curved = curved and not kinked and not sizes.features
     if case.method == "lifted":
         trait_degrees, members = trait_loadings(model.sector_traits())[1], sizes.members
-        box = best_axes(model, box, current.axes, sample, sizes, kinked)
+        box = best_axes(model, box, current, sample, sizes, kinked)
         box = box if kinked or curved else with_margin(box, Box.declared(model), residual)
         found = subspace.learned(model, box, sample, sizes, case.seed)
     else:

@@ -27,8 +27,9 @@ STATES_A_PATH = 4
 LEAST_PATHS = 16
 LONGEST_PATH = 6.0
 """In multiples of the horizon 1 / (1 - beta). Paths end sooner once they reach nothing new."""
-LEAST_PERIODS, MOST_PERIODS = 16, 256
-NEW_GROUND = 0.02
+LEAST_PERIODS, MOST_PERIODS = 16, 128
+NEW_GROUND = 0.08
+"""They do so while doubling their length takes a controlled state's coordinate this much further."""
 TRUSTED = 3.0
 """A path ends where a controlled state's coordinate passes this, since the policy there is pure extrapolation."""
 DOUBTFUL, DOUBT_FACTOR = 0.02, 5.0
@@ -126,7 +127,7 @@ def _later(
                 hull(reached, States.join(visited[: period // 2 + 1])),
                 hull(reached, States.join(visited)),
             )
-            pairs = zip(before.axes, reached.axes, strict=True)
+            pairs = [(before.own[place], reached.own[place]) for place in model.controlled]
             if all(old.at(-1 - NEW_GROUND) < new.low and new.high < old.at(1 + NEW_GROUND) for old, new in pairs):
                 break
     pool = States.join(visited)

@@ -40,7 +40,8 @@ HOPELESS = 1e-2
 """An error this large needs no longer paths."""
 SPARE_NUMBERS = 1.2e7
 """Where maximisations are cheap, paths are added until their periods times nodes, sectors and members come to this."""
-MOST_PATHS = 512
+MOST_PATHS, MOST_CERTAIN_PATHS = 512, 96
+"""With shocks, and without."""
 MANY_SECTORS = 8
 """With fewer, every start has an antithetic pair of paths."""
 LEAST_STARTS = 32
@@ -112,10 +113,12 @@ class _Paths:
 def _path_counts(bellman: Bellman, fitted: ValueFunction, least: int, periods: int) -> tuple[int, int]:
     """The starts, and the branches of each."""
     sectors, rule = bellman.model.sectors, bellman.rule
-    numbers = len(rule) * sectors * (len(fitted.basis.lifting) + _OTHER_NUMBERS) + len(rule.outer) * len(fitted.basis)
+    numbers = len(rule) * sectors * (len(fitted.basis.lifting) + _OTHER_NUMBERS) + len(rule) * len(fitted.basis) * bool(
+        fitted.basis.dimension
+    )
     paths = max(least, int(min(SPARE_NUMBERS / numbers / periods, MOST_PATHS)))
     if len(rule) == 1:
-        return paths, 1
+        return max(least, min(paths, MOST_CERTAIN_PATHS)), 1
     branches = max(min(paths // LEAST_STARTS, MOST_BRANCHES) // 2 * 2, 1 + (sectors < MANY_SECTORS))
     return max(paths // branches, least), branches
 

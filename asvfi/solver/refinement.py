@@ -24,7 +24,8 @@ that a solve gives the same answer on a busy machine.
 ACCEPTABLE = AccuracySettings().limit
 EXTRA_EFFORT = 10.0
 """An error above `ACCEPTABLE` is worth this many times the effort, if two more rounds like the last would mend it."""
-USUAL_GAIN = 0.5
+USUAL_GAIN, KINKED_GAIN = 0.5, 0.3
+"""A round is expected to leave at most the first share of the error, and the first round under kinks the second."""
 ERGODIC_BURN_IN = 100
 
 
@@ -58,7 +59,12 @@ def refine(
         return Sizes.of(shape, case.method, case.solver, level).seconds(shape, len(candidate.bellman.rule))
 
     best, errors = candidate, measure(case, candidate, AccuracySettings(), world)
-    effort, waited, pace, gain = sum(map(cost, range(candidate.level + 1))), 0, 1.0, 0.0
+    effort, waited, pace, gain = (
+        sum(map(cost, range(candidate.level + 1))),
+        0,
+        1.0,
+        KINKED_GAIN * (best.diagnostics.binding_share > 0),
+    )
     while (
         _error(errors) > case.accuracy.target
         and waited < PATIENCE + (_error(errors) > ACCEPTABLE)

@@ -178,10 +178,10 @@ def subspace(case: Case, training: Training, choice: Choice) -> Approximation:
     model, sample = training.bellman.model, _sample(training, choice)
     touching = training.bellman.limits(sample.states).touching(choice.controls[choice.solved])
     sizes, kinked = _sizes(case, model, training.level), bool(touching.any() and not touching.all())
+    current = training.start.basis.lifting
+    curved = current.curved and training.round > 0  # as after a round that diverged, but not as the pilots are
     try:
-        found = approximate(
-            case, model, training.box, training.start.basis.lifting, sample, sizes, kinked, training.residual
-        )
+        found = approximate(case, model, training.box, current.axes, curved, sample, sizes, kinked, training.residual)
     except np.linalg.LinAlgError as error:
         raise SolverError(f"The GP could not be fitted to the gradients ({error}).", training.tally) from None
     misfit, inputs = found.prior.noise, len(model.states) * model.sectors
