@@ -11,6 +11,7 @@ from asvfi.solver import subspace
 from asvfi.solver.coordinates import best_axes, with_margin
 from asvfi.solver.fitting import NormalEquations, Sample, first_prior, quadratic_terms
 from asvfi.solver.sizes import Sizes
+from asvfi.value.axis import Axis
 from asvfi.value.function import Basis, ValueFunction
 from asvfi.value.lifting import trait_loadings
 from asvfi.value.prior import SMALLEST_NOISE, Prior
