@@ -27,7 +27,7 @@ TOLERANCE = 1e-5
 """A Newton step this small, relative to the controls, is the last: it leaves an error of about its square."""
 ROUGH_TOLERANCE = 0.03
 """The same, where only a start or a likely next state is wanted."""
-MOST_STEPS = 40
+MOST_STEPS = 70
 MOST_WARM_STEPS = 20
 LONGEST_STEP = 4.0
 """The trust region, in multiples of the controls' size."""

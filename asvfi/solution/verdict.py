@@ -27,7 +27,8 @@ def _remedy(case: Case, candidate: xr.Dataset, errors: xr.Dataset) -> str:
     if case.solver.terms or case.solver.states:
         return "solver.terms or solver.states fixes the size of the solve: raise it, or leave it out."
     if "convex_state" in errors.attrs:
-        return f"The problem seems not to be concave: the marginal value of {errors.attrs['convex_state']!r} rises with it."
+        state = errors.attrs["convex_state"]
+        return f"The problem seems not to be concave: the marginal value of {state!r} rises with it."
     if "failure" in errors.attrs:
         return str(errors.attrs["failure"])
     if candidate.attrs["outcome"] == "diverged":
@@ -38,10 +39,7 @@ def _remedy(case: Case, candidate: xr.Dataset, errors: xr.Dataset) -> str:
     cause = "Bounds or kinks bind at some states, which slows the convergence. " * bool(candidate["binding_share"] > 0)
     if float(errors["edge_share"]) > EDGE_SHARE:
         cause += "The economy leaves the declared ranges: move them to where it goes. "
-    return (
-        cause
-        + "Set a longer accuracy.time_limit to refine further, declare narrower ranges, or accept the error with accuracy.limit."
-    )
+    return cause + "Set a longer accuracy.time_limit to refine further, narrow the ranges, or raise accuracy.limit."
 
 
 def judge(case: Case, candidate: xr.Dataset, errors: xr.Dataset) -> tuple[str, str]:

@@ -9,7 +9,7 @@ from asvfi.models.equations import Array, Equations
 from asvfi.settings import Case
 from asvfi.solver import subspace
 from asvfi.solver.coordinates import best_axes, with_margin
-from asvfi.solver.fitting import NormalEquations, Sample, first_prior, quadratic_terms
+from asvfi.solver.fitting import NormalEquations, Sample, first_prior, quadratic
 from asvfi.solver.sizes import Sizes
 from asvfi.value.axis import Axis
 from asvfi.value.function import Basis, ValueFunction
@@ -38,6 +38,19 @@ class Approximation:
     gram: Array | None = None
 
 
+def _exact_quadratic(model: Equations, box: Box, sample: Sample, sizes: Sizes, seed: int) -> Approximation | None:
+    """A sum over the sectors of quadratics in the axes' coordinates, if that is the value function."""
+    loadings, trait_degrees = trait_loadings(model.sector_traits())
+    basis, prior = quadratic(box, loadings), replace(first_prior(trait_degrees, box, 0, sample), noise=SMALLEST_NOISE)
+    if NormalEquations(basis, sample[: sizes.states_for(len(basis))]).misfit(prior) >= EXACT:
+        return None
+    normal, spectrum = (
+        NormalEquations(basis, sample),
+        subspace.learned(model, box, sample, replace(sizes, features=0), seed).spectrum,
+    )
+    return Approximation(normal.fit(prior), prior, spectrum, normal.gram) if normal.misfit(prior) < EXACT else None
+
+
 def approximate(
     case: Case,
     model: Equations,
@@ -59,6 +72,8 @@ def approximate(
         trait_degrees, members = trait_loadings(model.sector_traits())[1], sizes.members
         box = best_axes(model, box, current, sample, sizes, kinked)
         box = box if kinked or curved else with_margin(box, Box.declared(model), residual)
+        if exact := _exact_quadratic(model, box, sample, sizes, case.seed):
+            return exact
         found = subspace.learned(model, box, sample, sizes, case.seed)
     else:
         found = subspace.linear(box, sample, case.method, case.solver.dimension, case.seed)
@@ -71,12 +86,6 @@ def approximate(
     capped = np.full(len(least), kinked)
     capped[trait_degrees.shape[1] + len(box.own) :][:dimension] = True
     prior = replace(prior, rates=least)
-    if case.method == "lifted" and not dimension:
-        small = NormalEquations(
-            Basis(found.features, quadratic_terms(box, len(trait_degrees))).continued(curved=True), sample
-        )
-        if small.misfit(exact := replace(prior, noise=SMALLEST_NOISE)) < EXACT:
-            return Approximation(small.fit(exact), exact, found.spectrum, small.gram)
     trial = sizes.terms // subspace.TRIAL_SHARE
     for count in [trial] * (trial >= subspace.LEAST_TRIAL_TERMS) + [sizes.terms]:
         rates = np.minimum(np.sqrt(least * prior.rates), np.where(capped, MOST_RISE * least, np.inf))

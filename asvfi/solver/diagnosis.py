@@ -54,9 +54,9 @@ def _harmful_shock(bellman: Bellman, states: States) -> str:
             ahead = model.advance(first, guess, {name: np.full((1, 1), sign * _LARGE_SHOCK)})
             for part, bad in undefined_parts(bellman, ahead).items():
                 return (
-                    f"the shock {name!r} is too large for the model's domain: {_LARGE_SHOCK:g} standard deviations lead to "
-                    f"{describe(model, ahead, bad)}, where {part} is not finite. Use a smaller shock, or one that "
-                    "multiplies the state"
+                    f"the shock {name!r} is too large for the model's domain: {_LARGE_SHOCK:g} standard deviations "
+                    f"lead to {describe(model, ahead, bad)}, where {part} is not finite. Use a smaller shock, or "
+                    "one that multiplies the state"
                 )
     return ""
 

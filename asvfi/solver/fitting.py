@@ -9,7 +9,8 @@ import scipy.linalg
 from asvfi.bellman.box import Box
 from asvfi.models.equations import Array, States
 from asvfi.value.axis import Axis
-from asvfi.value.function import Basis, ValueFunction
+from asvfi.value.function import Basis, Features, ValueFunction
+from asvfi.value.lifting import Lifting
 from asvfi.value.prior import Prior
 from asvfi.value.regression import Rows, point_weights, row_batches
 
@@ -45,14 +46,15 @@ def first_prior(trait_degrees: Array, box: Box, features: int, sample: Sample, a
     return Prior(trait_degrees, len(box.own), np.array(rates), level=-np.log(np.median(sample.weights)))
 
 
-def quadratic_terms(box: Box, loadings: int) -> Array:
+def quadratic(box: Box, loadings: Array) -> Basis:
     """A sum over the sectors of a quadratic in their own and the shared states, whose slopes differ by sector."""
-    count = len(box.axes)
-    terms = [np.bincount(pair, minlength=count + 1)[1:] for pair in combinations_with_replacement(range(count + 1), 2)]
-    rows = [(0, *term) for term in terms]
-    return np.array(
-        rows + [(loading, *unit) for loading in range(1, loadings) for unit in np.eye(len(box.own), count, dtype=int)]
-    )
+    count, own = len(box.axes), len(box.own)
+    terms = [
+        (0, *np.bincount(pair, minlength=count + 1)[1:]) for pair in combinations_with_replacement(range(count + 1), 2)
+    ]
+    terms += [(loading, *unit) for loading in range(1, len(loadings)) for unit in np.eye(own, count, dtype=int)]
+    lifting = Lifting(box.own, loadings, np.zeros((1, 1 + own), int), curved=True)
+    return Basis(Features(lifting, np.zeros((0, 1)), box.shared), np.array(terms))
 
 
 class NormalEquations:

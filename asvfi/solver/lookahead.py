@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from asvfi.bellman.box import draw_states
+from asvfi.bellman.box import Box, draw_states
 from asvfi.bellman.newton import Response
 from asvfi.bellman.operator import Bellman, Choice, assign
 from asvfi.bellman.paths import random_shocks, walk
@@ -30,12 +30,13 @@ from asvfi.value.regression import widths
 HORIZON_SHARE = 0.7
 """Paths look ahead for at least this share of 1 / (1 - beta), and so see at least half of an error that never fades."""
 MOST_PERIODS = 600
-LONGEST_TAIL, DRIFTING_TAIL, DRIFTING_SHARE = 0.7, 0.05, 0.5
+LONGEST_TAIL, DRIFTING_TAIL, DRIFTING_SHARE = 0.7, 1e-3, 0.5
 """They go further if more of the marginal value than this comes from beyond their end.
 
-The second limit holds where most of them end outside the box. There a fit can meet the Bellman equation for many periods
-and still be wrong, by a bubble that shows only where its data end.
+The second limit holds while most of them end outside the box but among the data. There a fit can meet the Bellman
+equation for many periods and still be wrong, by a bubble that shows only where its data end.
 """
+LENGTHENING = (2.0, 4.0)
 HOPELESS = 1e-2
 """An error this large needs no longer paths."""
 SPARE_NUMBERS = 1.2e7
@@ -254,11 +255,14 @@ def look_ahead(
     """Paths start over the box, and are measured there and a third of the way along, or after `burn_in` periods."""
     beta, later = float(bellman.model.discount(bellman.box.centre(1, 1))[0]), max(settings.periods // 3, burn_in)
     ahead = max(settings.periods - settings.periods // 3, min(int(HORIZON_SHARE / (1 - beta)), MOST_PERIODS))
-    while True:
+    first, tail = _look(bellman, fitted, settings.paths, later, ahead, seed, world)
+    found, trained = first, Box(fitted.basis.lifting.axes, bellman.box.shared)
+    while ahead < MOST_PERIODS and found.error < HOPELESS:
+        ends = found.visited[found.periods - 1 :: found.periods]
+        drifts = bellman.box.outside(ends).mean() > DRIFTING_SHARE > trained.outside(ends).mean()
+        if tail <= (wanted := DRIFTING_TAIL if drifts else LONGEST_TAIL):
+            break
+        ahead = int(min(np.clip(np.log(wanted) / np.log(min(tail, LONGEST_TAIL)), *LENGTHENING) * ahead, MOST_PERIODS))
         found, tail = _look(bellman, fitted, settings.paths, later, ahead, seed, world)
-        drifts = bellman.box.outside(found.visited[found.periods - 1 :: found.periods]).mean() > DRIFTING_SHARE
-        if tail <= (DRIFTING_TAIL if drifts else LONGEST_TAIL) or ahead >= MOST_PERIODS or not found.error < HOPELESS:
-            unseen = 1 / (1 - min(tail, LONGEST_TAIL))
-            return replace(found, means=found.means * unseen, largest=found.largest * unseen)
-        wanted = np.log(DRIFTING_TAIL / 2) / np.log(tail) if tail < 1 else np.inf
-        ahead = int(min(max(wanted, 2) * ahead, MOST_PERIODS))
+    unseen = 1 / (1 - min(tail, LONGEST_TAIL))
+    return replace(first, means=found.means * unseen, largest=found.largest * unseen)

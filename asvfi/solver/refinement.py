@@ -41,6 +41,11 @@ def _error(found: Lookahead) -> float:
     return found.error if np.isfinite(found.error) else np.inf
 
 
+def _met(case: Case, candidate: Candidate, errors: Lookahead) -> bool:
+    """The residual must be small too: at a kink it averages out of the policy's error, but not of the Euler error."""
+    return _error(errors) <= case.accuracy.target and candidate.progress.history[:, 1].min() <= ACCEPTABLE
+
+
 def refine(
     case: Case,
     candidate: Candidate,
@@ -66,16 +71,14 @@ def refine(
         KINKED_GAIN * (best.diagnostics.binding_share > 0),
     )
     while (
-        _error(errors) > case.accuracy.target
-        and waited < PATIENCE + (_error(errors) > ACCEPTABLE)
-        and case.method == "lifted"
+        not _met(case, best, errors) and waited < PATIENCE + (_error(errors) > ACCEPTABLE) and case.method == "lifted"
     ):
         if candidate.progress.outcome == "not converged":
             break
         level, now = candidate.level + (may_grow and candidate.progress.outcome == "converged"), time.monotonic()
         effort += cost(level)
         allowed = max(EFFORT[shape.sectors == 1], LEAST_EFFORT * cost(FULL))
-        allowed *= (min(_error(errors), ACCEPTABLE) / case.accuracy.target) ** EFFORT_POWER
+        allowed *= max(min(_error(errors), ACCEPTABLE) / case.accuracy.target, 1) ** EFFORT_POWER
         if limit is None and effort > allowed * (
             EXTRA_EFFORT if _error(errors) * gain**2 <= ACCEPTABLE < _error(errors) else 1
         ):

@@ -78,7 +78,7 @@ def first_sample(case: Case, model: Equations, start: ValueFunction | None = Non
 
 
 def _part_way(box: Box, anchor: States, share: float) -> Box:
-    """The box that reaches from the states `anchor` by a share of the way to each end of `box`, which a share of 1 is."""
+    """The box that reaches from the states `anchor` a share of the way to each end. A share of 1 gives `box`."""
     whole, columns = hull(box, anchor), anchor.columns()
 
     def shrunk(place: int, axis: Axis) -> Axis:

@@ -16,12 +16,12 @@ from asvfi.models.equations import Array, States
 from asvfi.parallel import World
 from asvfi.solver.coordinates import with_powers
 from asvfi.solver.design import hull
-from asvfi.solver.fitting import NormalEquations, Sample, first_prior, quadratic_terms
+from asvfi.solver.fitting import NormalEquations, Sample, first_prior, quadratic
 from asvfi.solver.iteration import HORIZON_FACTOR, SHORTEST_HORIZON, WORSE, Iteration
 from asvfi.solver.sweep import Sweeper
 from asvfi.value.axis import Axis
-from asvfi.value.function import Basis, Features, ValueFunction
-from asvfi.value.lifting import Lifting, trait_loadings
+from asvfi.value.function import ValueFunction
+from asvfi.value.lifting import trait_loadings
 from asvfi.value.prior import Prior
 
 NEIGHBOURHOOD = 0.04
@@ -29,17 +29,12 @@ NEIGHBOURHOOD = 0.04
 STEEPNESS = 3.0
 """The bowl's cost of a small move, over what the reward can gain from it."""
 HORIZON_GROWTH = 2.5
-"""The bowl's policy need not be stable where states outnumber controls, so the horizon starts short and grows slowly."""
+"""The bowl's policy need not be stable where states outnumber controls, so the horizon grows slowly from 1."""
 TOLERANCE = 3e-2
 SETTLED_MOVE = 0.01
 """The iteration goes on while the states leave the box by more than this share of the way that they have come."""
 MOST_SWEEPS = 30
 _NO_NOISE = 1e-10
-
-
-def _quadratic(box: Box, loadings: Array) -> Basis:
-    lifting = Lifting(box.own, loadings, np.zeros((1, 1 + len(box.own)), int), curved=True)
-    return Basis(Features(lifting, np.zeros((0, 1)), box.shared), quadratic_terms(box, len(loadings)))
 
 
 def _on_wide_axes(bellman: Bellman) -> Bellman:
@@ -55,7 +50,7 @@ def _on_wide_axes(bellman: Bellman) -> Bellman:
 def bowl(bellman: Bellman) -> ValueFunction:
     """A value function that draws the controlled states to the middle of their ranges."""
     bellman = _on_wide_axes(bellman)
-    model, basis = bellman.model, _quadratic(bellman.box, trait_loadings(bellman.model.sector_traits())[0])
+    model, basis = bellman.model, quadratic(bellman.box, trait_loadings(bellman.model.sector_traits())[0])
     centre = bellman.box.centre(1, model.sectors)
     with np.errstate(all="ignore"):
         guess = bellman.guess(centre)
@@ -80,11 +75,11 @@ def _refitted(bellman: Bellman, fitted: ValueFunction, states: States, powers: b
     """The function with the same slopes and curvatures at the states, as a power of each in logs if `powers`."""
     (sample, prior), box = _sampled(bellman, fitted, states), hull(bellman.box, states)
     box = Box(with_powers(box.own, sample), box.shared) if powers else box
-    return NormalEquations(_quadratic(box, fitted.basis.lifting.loadings), sample).fit(prior)
+    return NormalEquations(quadratic(box, fitted.basis.lifting.loadings), sample).fit(prior)
 
 
 def _around(box: Box, middle: States, offsets: Array) -> States:
-    """States at `offsets` (axes, points) from one, in the box's coordinates, but no further out of the box than it is."""
+    """States at `offsets` (axes, points) from one, in the box's coordinates, and no further out than it is."""
     states = middle[np.zeros(offsets.shape[1], int)]
     for axis, column, offset in zip(hull(box, middle).axes, states.columns(), offsets, strict=True):
         column[:] = axis.at(np.clip(axis.locate(column).t + offset[:, None], -1, 1))

@@ -27,6 +27,8 @@ ROUGHNESS_POWER = 6
 TRIAL_SHARE, TRIAL_NOISE, LEAST_TRIAL_TERMS = 3, 1e-6, 24
 """A trial basis has a third of the terms."""
 PURSUIT_STATES = 300
+NOTHING_LEFT = 1e-7
+"""A relative residual this small is rounding, and features that span it would be noise."""
 LEAST_INFLUENCE = (1e-4, 1e-2)
 """A member that weighs less in the first feature, and in the others, is left to the terms that are linear in y."""
 LEAST_SPECTRUM, LINEAR_SPECTRUM, MOST_LINEAR = 3, 8, 4
@@ -104,7 +106,7 @@ def learned(model: Equations, box: Box, sample: Sample, sizes: Sizes, seed: int)
         starts += [pursuit.extended(means, gradients, 1)[0]] if own > 1 else []
         tried = [(start[: sizes.features], residual(start[: sizes.features])) for start in starts]
         directions, left = min(tried, key=lambda pair: np.linalg.norm(pair[1]))
-        while len(directions) < sizes.features:
+        while len(directions) < sizes.features and np.linalg.norm(left) > NOTHING_LEFT * np.linalg.norm(gradients):
             wanted = min(max(2 * len(directions), LEAST_SPECTRUM), sizes.features)
             directions = pursuit.extended(directions, left, wanted - len(directions))[0]
             if len(directions) < wanted or wanted == sizes.features:
