@@ -1,0 +1,117 @@
+"""For each safeguard, a small case that comes out right with it and wrong once it is patched away."""
+
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+import pytest
+from sympy import exp, log, sqrt
+
+import asvfi
+from asvfi.bellman import bounds, operator
+from asvfi.bellman.operator import Bellman, Choice
+from asvfi.models.equations import States
+from asvfi.parallel import World
+from asvfi.settings import Case
+from asvfi.solver import iteration, rounds
+from asvfi.solver.start import bowl
+from asvfi.value import axis
+from benchmarks import trial
+from tests.solver.economies import c, k, ramsey
+
+POINTS = np.linspace(-1, 1, 20)
+WIDE = {"low": 0.02, "high": 20}
+INVENTORY = 9
+
+
+def maximises(reward, control, best, at_once=False):
+    """Whether a choice that moves no state is `best(k)` everywhere and, if `at_once`, with no second attempt."""
+    model = asvfi.Model(
+        states={k: asvfi.State(-1, 1)}, controls={c: control}, reward=reward, transition={k: k / 2}, discount=0.9
+    )
+    bellman = Bellman(rounds.declare(Case(sectors=1), model))
+    choice = bellman.choose(bowl(bellman), States(POINTS[:, None, None], np.zeros((len(POINTS), 0))))
+    return np.allclose(choice.controls.ravel(), best(POINTS), 0, 1e-8) and not (at_once and choice.retried.any())
+
+
+@cache
+def wide_solution():
+    return asvfi.solve(ramsey(**WIDE), sectors=1)
+
+
+def recovers_from_a_guess_that_leaves_negative_capital():
+    solution = wide_solution()
+    states = solution.states(k=np.geomspace(*WIDE.values(), 20)[:, None])
+    found = Bellman(rounds.declare(Case(sectors=1), ramsey(**WIDE, guess=3.0))).choose(solution.fitted, states)
+    return np.allclose(found.controls, solution.choose(states).controls, rtol=1e-5)
+
+
+@cache
+def first_fit(model, sectors):
+    settings = {"parameters": {"sigma": 0.0}} if model else {}
+    case = Case(sectors=sectors, solver={"rounds": 1, "tolerance": 1e-9}, **settings)
+    training = rounds.first_sample(case, rounds.declare(case, model or ramsey(**WIDE)))
+    choice = rounds.gradients(training, World())
+    return case, training, choice, rounds.subspace(case, training, choice)
+
+
+def settles(model, sectors, spoil, sweeps):
+    """Whether the iteration converges within so many sweeps, from coefficients that are spoilt."""
+    *inputs, fit = first_fit(model, sectors)
+    spoilt = replace(fit, fitted=replace(fit.fitted, coefficients=spoil(fit.fitted.coefficients)))
+    progress = rounds.iterate(*inputs, spoilt, World()).progress
+    return progress.outcome == "converged" and len(progress.history) <= sweeps
+
+
+def noisy(coefficients):
+    return coefficients * (1 + 0.5 * np.random.default_rng(0).standard_normal(len(coefficients)))
+
+
+def solves_a_quadratic_exactly():
+    solution = asvfi.solve(**trial.load(INVENTORY)[0])
+    return trial.true_errors(INVENTORY, solution)[1] <= 1e-9
+
+
+def all_the_way(limits, *arguments, room=bounds.Limits.room):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(bounds, "TO_BOUNDARY", 0.0)
+        return room(limits, *arguments)
+
+
+SAFEGUARDS = {
+    "horizon cut": (
+        partial(settles, None, 1, lambda coefficients: coefficients / 30, sweeps=20),
+        (iteration, "HORIZON_FACTOR", 1.0),
+    ),
+    "posterior-mode step": (solves_a_quadratic_exactly, (iteration, "PRIOR_WIDENING", np.inf)),
+    "Anderson mixing": (
+        partial(settles, "growth", 3, noisy, sweeps=20),
+        (iteration.Iteration, "_mixed", lambda _, recent: recent[-1][1]),
+    ),
+    "trust region": (
+        partial(maximises, c - exp(c - k), asvfi.Control(guess=-5), lambda at: at),
+        (operator, "LONGEST_STEP", 1e100),
+    ),
+    "line search": (
+        partial(maximises, -sqrt(1 + (c - k) ** 2), asvfi.Control(guess=3), lambda at: at),
+        (operator._Line, "or_back_to", lambda line, _: line),
+    ),
+    "fraction to the boundary": (
+        partial(maximises, log(c) - (2 + k) * c, asvfi.Control(lower=0, guess=100), lambda at: 1 / (2 + at), True),
+        (bounds.Limits, "room", all_the_way),
+    ),
+    "continuation": (
+        partial(maximises, log(c - 2 * k - 3) - c, asvfi.Control(guess=3.5), lambda at: 2 * at + 4),
+        (Bellman, "_continued", lambda bellman, _, states: Choice.blank(bellman.model, len(states))),
+    ),
+    "parabola near the pole": (recovers_from_a_guess_that_leaves_negative_capital, (axis, "NEAR_POLE", 0.0)),
+}
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", SAFEGUARDS)
+def test_a_case_needs_it(name, monkeypatch):
+    comes_out_right, removal = SAFEGUARDS[name]
+    assert comes_out_right()
+    monkeypatch.setattr(*removal)
+    assert not comes_out_right()
