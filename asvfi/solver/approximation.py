@@ -16,10 +16,12 @@ from asvfi.value.function import Basis, ValueFunction
 from asvfi.value.lifting import trait_loadings
 from asvfi.value.prior import SMALLEST_NOISE, Prior
 
-KINKED_RATES = 0.5
-"""Where bounds bind, the prior's rates start at this share of the usual ones."""
+KINKED_RATES = {False: 0.5, True: 0.3}
+"""Where bounds bind, the states' rates start at this share of the usual ones: without features, and with them."""
+KINKED_FEATURES, KINKED_MEMBERS = 3, 2.5
+"""A kink lies along a sector's own states. So terms go to this many times the members, and to few features."""
 MOST_RISE = 1.5
-"""In the choice of terms, the evidence may raise the rate of a feature, or any rate under a kink, by this factor.
+"""In choosing terms, the evidence may raise a feature's rate, or any under a kink without features, by this factor.
 
 A trial basis is too small to show what they need.
 """
@@ -68,6 +70,9 @@ def approximate(
     """
     trait_degrees, members = np.zeros((1, 0), int), 1
     curved = curved and not kinked and not sizes.features
+    if kinked and sizes.features:
+        features = case.solver.dimension or min(sizes.features, len(box.own) + KINKED_FEATURES)
+        sizes = replace(sizes, features=min(features, sizes.features), members=int(KINKED_MEMBERS * sizes.members))
     if case.method == "lifted":
         trait_degrees, members = trait_loadings(model.sector_traits())[1], sizes.members
         box = best_axes(model, box, current, sample, sizes, kinked)
@@ -82,13 +87,14 @@ def approximate(
     found = replace(found, features=replace(found.features, lifting=lifting))
     prior = first_prior(trait_degrees, box, dimension, sample, alike=case.method == "full")
     # The evidence may raise these and not lower them: the data are TV of the last V, whose errors look like signal.
-    least = prior.rates * sizes.rate_share * (KINKED_RATES if kinked else 1)
-    capped = np.full(len(least), kinked)
-    capped[trait_degrees.shape[1] + len(box.own) :][:dimension] = True
+    of_feature = np.zeros(len(prior.rates), bool)
+    of_feature[trait_degrees.shape[1] + len(box.own) :][:dimension] = True
+    least = prior.rates * sizes.rate_share * np.where(kinked & ~of_feature, KINKED_RATES[dimension > 0], 1)
+    most = np.where(kinked | of_feature, 1 if kinked and dimension else MOST_RISE, np.inf) * least
     prior = replace(prior, rates=least)
     trial = sizes.terms // subspace.TRIAL_SHARE
     for count in [trial] * (trial >= subspace.LEAST_TRIAL_TERMS) + [sizes.terms]:
-        rates = np.minimum(np.sqrt(least * prior.rates), np.where(capped, MOST_RISE * least, np.inf))
+        rates = np.minimum(np.sqrt(least * prior.rates), most)
         terms = replace(prior, lifted_cost=0.0, rates=rates).choose(count, members)
         normal = NormalEquations(Basis(found.features, terms), sample[: sizes.states_for(count)])
         prior = normal.tuned(prior, least, EVIDENCE_UPDATES)
