@@ -103,7 +103,7 @@ def test_hard_calibrations(parameters, limit):
 
 def test_a_capped_iteration_is_no_solution_and_keeps_its_errors():
     with pytest.raises(asvfi.NotSolvedError, match="max_sweeps") as refusal:
-        asvfi.solve(sectors=2, solver={"max_sweeps": 2})
+        asvfi.solve(sectors=2, solver={"max_sweeps": 1})
     assert refusal.value.errors["status"] == "not converged"
     assert refusal.value.errors["euler_mean"] > 1e-5
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import sympy
 
 import asvfi
 from asvfi.parallel import World
@@ -12,7 +13,7 @@ from asvfi.solution.assessment import assess
 from asvfi.solution.solution import Solution
 from asvfi.solution.verdict import verdict
 from asvfi.solver import checkpoints, rounds
-from tests.solver.economies import ramsey, ramsey_error
+from tests.solver.economies import e, firm, i, k, ramsey, ramsey_error, z
 
 CASE = Case(model="", sectors=1)
 
@@ -68,8 +69,8 @@ def test_the_limit_refuses_a_wrong_policy_whose_euler_errors_are_within_it(candi
 
 def test_the_error_of_too_few_quadrature_nodes_is_seen(monkeypatch):
     monkeypatch.setattr(rounds, "with_enough_nodes", lambda bellman, *_: bellman)
-    risky = {"sigma": 0.5, "gamma": 0.5}
-    solution = asvfi.solve(ramsey(**risky), sectors=1, accuracy={"target": 0.1, "limit": 0.1})
-    true = np.mean(ramsey_error(solution, **risky))
-    assert true > 2e-6
+    model = firm(shocks=[e], transition={k: 0.5 * k + i, z: 0.01 * sympy.exp(e)})
+    solution = asvfi.solve(model, sectors=1, accuracy={"target": 0.1, "limit": 0.1})
+    true = abs(solution.policy(k=0, z=0)["i"].item() / (0.9 * 0.01 * np.exp(0.5) / (1 - 0.9 * 0.5)) - 1)
+    assert true > 1e-3
     assert 1 / 5 <= solution.errors["policy_error"].item() / true <= 5

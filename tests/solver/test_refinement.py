@@ -32,8 +32,8 @@ def planned():
 
 
 def test_a_smaller_target_is_met_with_more_terms(planned):
-    target = true_error(planned) / 4
-    refined = solve(target=target)
+    target = planned.errors["policy_error"].item() / 4
+    refined = solve(target=target, time_limit=600)
     assert refined.errors["term_count"].item() > planned.errors["term_count"].item()
     assert refined.errors["policy_error"].item() <= target
     assert true_error(refined) <= target

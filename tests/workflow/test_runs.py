@@ -78,7 +78,7 @@ def test_a_sweep_is_collected_along_its_dimensions(project):
 
 
 def test_a_failed_comparison_is_recorded_and_does_not_fail_the_run(project):
-    output = project.run(sectors=4, method=["lifted", "linear"], solver={"dimension": 1})
+    output = project.run(sectors=4, method=["lifted", "linear"], solver={"dimension": 1}, accuracy={"target": 1e-3})
     status = storage.read(project.results / "errors.nc")["status"].sel(sectors=4)
     assert status.sel(approximation="lifted").item() == "solved" != status.sel(approximation="linear").item()
     assert "linear/4 (a comparison" in output
