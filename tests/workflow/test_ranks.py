@@ -126,7 +126,7 @@ def test_refinement_asks_slurm_for_its_time_limit_and_its_larger_rounds_but_no_m
         return Request(steps(Config(sectors=10, accuracy=accuracy))["lifted/10"][rule], ClusterSettings(), None)
 
     planned, default, long = request("iterate"), request("refine"), request("refine", time_limit=36_000)
-    assert planned.minutes < default.minutes < 600 < long.minutes
+    assert planned.minutes <= default.minutes < request("refine", target=1e-12).minutes < 600 < long.minutes
     assert planned.megabytes_a_rank < default.megabytes_a_rank <= long.megabytes_a_rank
     assert default.ranks == planned.ranks
 
