@@ -17,7 +17,7 @@ from asvfi.solver.approximation import Approximation, approximate
 from asvfi.solver.design import doubts, fillers, hull, next_states, training_states
 from asvfi.solver.diagnosis import explain_failures
 from asvfi.solver.fitting import Sample
-from asvfi.solver.iteration import Iteration, Progress, Stopping
+from asvfi.solver.iteration import WORSE, Iteration, Progress, Stopping
 from asvfi.solver.nodes import with_enough_nodes
 from asvfi.solver.records import Candidate, Diagnostics, SolverError, Tally, Training
 from asvfi.solver.sizes import FULL, Estimate, Shape, Sizes
@@ -230,7 +230,11 @@ def iterate(
         raise SolverError(explain_failures(bellman, start, data.states, failed, "training states"), training.tally)
     fitted, residuals = ValueFunction(start.basis, final), np.append(progress.history[:, 1], np.inf)
     before = float(np.sqrt(np.nanmean(doubts(training.start, data.states, solved) ** 2)))
-    if training.round and progress.outcome in ("failed", "diverged") and not residuals.min() < before:
+    if (
+        training.round
+        and progress.outcome in ("failed", "diverged")
+        and not (residuals.min() < before / WORSE and np.isfinite(residuals[-2]))
+    ):
         return _discarded(training, approximation, progress, before)
     last = iteration.last
     binding = world.sum(bellman.limits(sweeper.states).touching(last.choice.controls).sum()) / (
