@@ -13,7 +13,7 @@ from asvfi.bellman.operator import Bellman, Choice
 from asvfi.models.equations import States
 from asvfi.parallel import World
 from asvfi.settings import Case
-from asvfi.solver import iteration, rounds
+from asvfi.solver import approximation, iteration, rounds
 from asvfi.solver.start import bowl
 from asvfi.value import axis
 from benchmarks import trial
@@ -21,17 +21,17 @@ from tests.solver.economies import c, k, ramsey
 
 POINTS = np.linspace(-1, 1, 20)
 WIDE = {"low": 0.02, "high": 20}
-INVENTORY = 9
+NARROW_INVENTORY, OFF_CENTRE_INVENTORY = 9, 32
 
 
-def maximises(reward, control, best, at_once=False):
-    """Whether a choice that moves no state is `best(k)` everywhere and, if `at_once`, with no second attempt."""
+def maximises(reward, control, best):
+    """Whether a choice that moves no state is `best(k)` everywhere."""
     model = asvfi.Model(
         states={k: asvfi.State(-1, 1)}, controls={c: control}, reward=reward, transition={k: k / 2}, discount=0.9
     )
     bellman = Bellman(rounds.declare(Case(sectors=1), model))
     choice = bellman.choose(bowl(bellman), States(POINTS[:, None, None], np.zeros((len(POINTS), 0))))
-    return np.allclose(choice.controls.ravel(), best(POINTS), 0, 1e-8) and not (at_once and choice.retried.any())
+    return np.allclose(choice.controls.ravel(), best(POINTS), 0, 1e-8)
 
 
 @cache
@@ -40,10 +40,11 @@ def wide_solution():
 
 
 def recovers_from_a_guess_that_leaves_negative_capital():
+    """Whether the first attempt finds the maximum at every state."""
     solution = wide_solution()
     states = solution.states(k=np.geomspace(*WIDE.values(), 20)[:, None])
     found = Bellman(rounds.declare(Case(sectors=1), ramsey(**WIDE, guess=3.0))).choose(solution.fitted, states)
-    return np.allclose(found.controls, solution.choose(states).controls, rtol=1e-5)
+    return np.allclose(found.controls, solution.choose(states).controls, rtol=1e-5) and not found.retried.any()
 
 
 @cache
@@ -67,9 +68,10 @@ def noisy(coefficients):
     return coefficients * (1 + 0.5 * np.random.default_rng(0).standard_normal(len(coefficients)))
 
 
-def solves_a_quadratic_exactly():
-    solution = asvfi.solve(**trial.load(INVENTORY)[0])
-    return trial.true_errors(INVENTORY, solution)[1] <= 1e-9
+def solves(draw, limit):
+    """Whether a draw of the trial is solved to within this true error by the planned rounds."""
+    solution = asvfi.solve(**trial.load(draw)[0], accuracy={"target": 1e-3})
+    return trial.true_errors(draw, solution)[1] <= limit
 
 
 def all_the_way(limits, *arguments, room=bounds.Limits.room):
@@ -83,7 +85,7 @@ SAFEGUARDS = {
         partial(settles, None, 1, lambda coefficients: coefficients / 30, sweeps=20),
         (iteration, "HORIZON_FACTOR", 1.0),
     ),
-    "posterior-mode step": (solves_a_quadratic_exactly, (iteration, "PRIOR_WIDENING", np.inf)),
+    "posterior-mode step": (partial(solves, NARROW_INVENTORY, 1e-9), (iteration, "PRIOR_WIDENING", np.inf)),
     "Anderson mixing": (
         partial(settles, "growth", 3, noisy, sweeps=20),
         (iteration.Iteration, "_mixed", lambda _, recent: recent[-1][1]),
@@ -97,7 +99,7 @@ SAFEGUARDS = {
         (operator._Line, "or_back_to", lambda line, _: line),
     ),
     "fraction to the boundary": (
-        partial(maximises, log(c) - (2 + k) * c, asvfi.Control(lower=0, guess=100), lambda at: 1 / (2 + at), True),
+        recovers_from_a_guess_that_leaves_negative_capital,
         (bounds.Limits, "room", all_the_way),
     ),
     "continuation": (
@@ -105,6 +107,7 @@ SAFEGUARDS = {
         (Bellman, "_continued", lambda bellman, _, states: Choice.blank(bellman.model, len(states))),
     ),
     "parabola near the pole": (recovers_from_a_guess_that_leaves_negative_capital, (axis, "NEAR_POLE", 0.0)),
+    "axis margin": (partial(solves, OFF_CENTRE_INVENTORY, 4e-8), (approximation, "with_margin", lambda box, *_: box)),
 }
 
 
