@@ -58,11 +58,11 @@ def main():
 @main.command(help="Default solves of every reference case, and the coverage of their 95% bands.")
 @REFERENCE
 def references(reference):
-    header("Case", "Next capital, mean", "max", "Consumption, max", "Value a sector, max", "Euler mean", "CPU seconds")
+    header("Case", "Next capital, mean", "max", "Consumption, max", "Value a sector, max", "Claimed", "CPU seconds")
     pooled = {"value": [], "next capital": []}
     for name, sectors, parameters, true in cases(reference, "growth_*.json"):
         began = time.process_time()
-        solution = asvfi.solve(sectors=sectors, parameters=parameters)
+        solution = asvfi.solve(sectors=sectors, parameters=parameters, accuracy={"limit": 1})  # to show any miss
         seconds, state = time.process_time() - began, {"capital": true["capital"]}
         policy = solution.policy(**state)
         capital, consumption = (np.abs(policy[key].values / true[key] - 1) for key in ("next_capital", "consumption"))
@@ -73,7 +73,7 @@ def references(reference):
             capital.max(),
             consumption.max(),
             value.max(),
-            float(solution.errors["euler_mean"]),
+            float(solution.errors["policy_error"]),
             f"{seconds:.1f}",
         )
         pooled["value"].append((value, 1.96 * solution.value_std(**state) / sectors))

@@ -73,8 +73,10 @@ if __name__ == "__main__":
     irreversible = sys.argv[1:2] == ["irreversible"]
     for countries in map(int, sys.argv[2:] or ([10, 30] if irreversible else [2, 25, 50, 150])):
         began = time.process_time()
-        solution = asvfi.solve("irbc", sectors=countries, parameters={"irreversible": irreversible})
+        solution = asvfi.solve(
+            "irbc", sectors=countries, parameters={"irreversible": irreversible}, accuracy={"limit": 1}
+        )
         seconds, states = time.process_time() - began, 10_000 if countries <= 50 else 1000
         mean, worst = published_measure(solution, irreversible, states)
-        found = f"log10 mean {mean:.2f}, max {worst:.2f}"
+        found = f"log10 mean {mean:.2f}, max {worst:.2f}, policy error {float(solution.errors['policy_error']):.1e}"
         print(f"{2 * countries} dimensions, {states} states: {found}; solved in {seconds:.1f} s", flush=True)
