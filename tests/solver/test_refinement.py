@@ -28,7 +28,7 @@ def true_error(solution):
 
 @pytest.fixture(scope="module")
 def planned():
-    return solve(target=1.0)
+    return solve(time_limit=1e-9)
 
 
 def test_a_smaller_target_is_met_with_more_terms(planned):

@@ -1,4 +1,4 @@
-"""The `refine` rule, on a model whose kink needs it. Each test starts from a run that stopped at the planned rounds."""
+"""The `refine` rule, on a model whose kink needs it. Each test starts from a run with a loose target."""
 
 import shutil
 
