@@ -15,7 +15,7 @@ from asvfi.value.regression import value_spread, widths
 
 POLICY_DRAWS = 8
 _TINY = 1e-150
-RESOLUTION = 1e-8
+RESOLUTION = 6e-9
 """No band is narrower than this share of the value's change across its axes."""
 
 

@@ -64,7 +64,9 @@ def test_irbc_by_the_published_measure():
 
 
 def test_irreversible_irbc_by_the_published_measure():
-    solution = asvfi.solve("irbc", sectors=10, parameters={"irreversible": True}, solver={"terms": 400})
+    """Investment is a percent or more off beside its typical size, so this model needs a limit above the default."""
+    settings = {"solver": {"terms": 400}, "accuracy": {"target": 0.1, "limit": 0.1}}
+    solution = asvfi.solve("irbc", sectors=10, parameters={"irreversible": True}, **settings)
     mean, worst = published_measure(solution, irreversible=True, states=100)
     assert mean <= -3.2
     assert worst <= -2.3

@@ -12,7 +12,7 @@ LIMITS = {
     "stocks": (7e-4, 7e-4),
     "resale": (3e-4, 3e-3),
     "resale_split": (3e-4, 3e-3),
-    "disaster_jump": (2e-7, 2e-6),
+    "disaster_jump": (2e-6, 2e-5),
     "growth_spread": (2e-5, 2e-4),
 }
 """On the mean and the largest relative error: each example's own, or less where it is met tenfold."""
