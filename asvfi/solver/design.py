@@ -36,7 +36,7 @@ TRUSTED = 3.0
 """A path ends where a controlled state's coordinate passes this, since the policy there is pure extrapolation."""
 DOUBTFUL, DOUBT_FACTOR = 0.02, 5.0
 """It also ends beyond the fit's axes at a residual above this, and so many times the usual one."""
-SAFE_SHOCK = 10.0
+SAFE_SHOCK = 6.0
 """And within this many standard deviations of where the model is undefined, since the value is rough there."""
 INSIDE_WEIGHT = 0.1
 """The chance of picking a later state inside the box, relative to one outside it."""
