@@ -72,7 +72,7 @@ class Project:
         (self.folder / "patch").mkdir(exist_ok=True)
         script = f"import sys\nif 'asvfi.jobs' in sys.orig_argv:\n    exec({code!r})"
         (self.folder / "patch/sitecustomize.py").write_text(script)
-        self.environment["PYTHONPATH"] = str(self.folder / "patch")
+        self.environment.update(PYTHONPATH=str(self.folder / "patch"), PYTHONDONTWRITEBYTECODE="1")
 
     @staticmethod
     def wait_for(condition):
