@@ -1,4 +1,4 @@
-"""Draw the README's figure from a run: `python benchmarks/headline.py results/NAME/errors.nc`."""
+"""Draw a run's scaling figure: `python benchmarks/headline.py results/NAME/errors.nc`."""
 
 import argparse
 from pathlib import Path
