@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from asvfi.config.schema import ClusterSettings
+from asvfi.config.cluster import ClusterSettings
 from asvfi.jobs.plan import Step
 
 NAMES = ("memory_percent", "mem_mb_per_cpu", "runtime", "tasks", "mpi", "nodes", "slurm_partition", "slurm_account")

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asvfi.cli import main
-from asvfi.config.schema import ClusterSettings, Config
+from asvfi.config.cluster import ClusterSettings
+from asvfi.config.schema import Config
 from asvfi.errors import InputError
 from asvfi.jobs.model_plan import steps
 from asvfi.jobs.plan import Step

@@ -9,9 +9,7 @@ LAST_CANDIDATE = f"<run>/{{case}}/round{driver.config.solver.rounds - 1}/candida
 COLLECTED = "<run>/errors.nc"
 CASE_ERRORS = [f"<run>/{case}/errors.nc" for case in CASES]
 VERDICTS = [f"<run>/{case}/verdict.nc" for case in CASES]
-EFFECTS = [f"<run>/{case}/effects.nc" for case in CASES if driver.config.quantity]
-SIMULATIONS = [f"<run>/{case}/simulation.nc" for case in CASES if driver.config.simulation]
-RESULTS = [COLLECTED, *VERDICTS, *EFFECTS, *SIMULATIONS]
+RESULTS = [COLLECTED, *VERDICTS]
 
 
 wildcard_constraints:
@@ -149,38 +147,6 @@ rule solution:
             raise WorkflowError(f"{wildcards.case} is not solved: its verdict.nc says why")
 
 
-rule simulate:
-    input:
-        driver.outdated("simulate"),
-        verdict="<run>/{case}/verdict.nc",
-    output:
-        "<run>/{case}/simulation.nc",
-    log:
-        "<run>/logs/{case}/simulate.log",
-    params:
-        key=driver.key("simulate"),
-    resources:
-        **driver.resources("simulate"),
-    run:
-        driver.execute("asvfi.jobs.model:simulate", wildcards, input, output, params, threads, log)
-
-
-rule effects:
-    input:
-        driver.outdated("effects"),
-        verdict="<run>/{case}/verdict.nc",
-    output:
-        "<run>/{case}/effects.nc",
-    log:
-        "<run>/logs/{case}/effects.log",
-    params:
-        key=driver.key("effects"),
-    resources:
-        **driver.resources("effects"),
-    run:
-        driver.execute("asvfi.jobs.model:effects", wildcards, input, output, params, threads, log)
-
-
 rule collect:
     input:
         driver.outdated("collect"),
@@ -194,3 +160,6 @@ rule collect:
     localrule: True
     run:
         driver.execute("asvfi.jobs.collect:collect", wildcards, input, output, params, threads, log)
+
+
+include: "analysis.smk"
