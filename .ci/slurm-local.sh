@@ -3,7 +3,8 @@
 #   apt-get install -y --no-install-recommends slurmctld slurmd slurm-client munge
 #   eval "$(slurm-local.sh start)"; ...; slurm-local.sh stop
 set -euo pipefail
-D=${SLURM_DIR:-${TMPDIR:-/tmp}/asvfi-slurm}; H=$(hostname -s); N=${SLURM_TEST_NODES:-2}; export SLURM_CONF=$D/slurm.conf
+D=${SLURM_DIR:-${TMPDIR:-/tmp}/asvfi-slurm}; H=$(hostname -s); N=${SLURM_TEST_NODES:-2}; P=${SLURM_TEST_PORT:-16817}
+export SLURM_CONF=$D/slurm.conf
 case "${1:-start}" in
 start)
   mkdir -p "$D"/{state,spool,munge}; chmod 755 "$D" "$D/munge"
@@ -11,7 +12,7 @@ start)
   cat > "$SLURM_CONF" <<C
 ClusterName=local
 SlurmctldHost=$H(127.0.0.1)
-SlurmctldPort=16817
+SlurmctldPort=$P
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SlurmUser=root
 AuthType=auth/munge
@@ -23,31 +24,29 @@ SlurmdPidFile=$D/slurmd-%n.pid
 SlurmctldLogFile=$D/slurmctld.log
 SlurmdLogFile=$D/slurmd-%n.log
 ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
+TaskPlugin=task/affinity
 JobAcctGatherType=jobacct_gather/none
 AccountingStorageType=accounting_storage/none
 MpiDefault=none
 MailProg=/bin/true
 SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
+SelectTypeParameters=CR_CPU_Memory
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SlurmdParameters=config_overrides
-MinJobAge=600
+MinJobAge=${SLURM_TEST_MIN_JOB_AGE:-600}
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
 ReturnToService=2
 KillWait=5
-$(for i in $(seq $N); do echo "NodeName=n$i NodeHostname=$H NodeAddr=127.0.0.1 Port=$((16817+i)) CPUs=${SLURM_TEST_CPUS:-4} RealMemory=8000"; done)
+$(for i in $(seq $N); do echo "NodeName=n$i NodeHostname=$H NodeAddr=127.0.0.1 Port=$((P+i)) CPUs=${SLURM_TEST_CPUS:-4} RealMemory=8000"; done)
 PartitionName=debug Nodes=ALL Default=YES MaxTime=INFINITE State=UP
+PartitionName=short Nodes=ALL MaxTime=5 State=UP
+PartitionName=urgent Nodes=ALL PriorityTier=2 MaxTime=INFINITE State=UP
 C
   munged --key-file="$D/munge/key" --socket="$D/munge/sock" --pid-file="$D/munged.pid" \
          --log-file="$D/munge/log" --seed-file="$D/munge/seed" --origin=127.0.0.1
-  # Snakemake's jobstep plugin unsets SLURM_CONF inside jobs (srun would then look for a
-  # controller by DNS), so pin it in shims, first on PATH.
-  mkdir -p "$D/bin"
-  for c in srun sbatch salloc squeue scancel scontrol sinfo sacct sacctmgr sshare; do
-    printf '#!/bin/sh\nSLURM_CONF=%s exec %s "$@"\n' "$SLURM_CONF" "$(command -pv $c || echo false)" > "$D/bin/$c"; chmod +x "$D/bin/$c"
-  done
   slurmctld -c; for i in $(seq $N); do mkdir -p "$D/spool/n$i"; slurmd -c -N n$i; done
-  for _ in $(seq 60); do [ "$(sinfo -h -o %T 2>/dev/null)" = idle ] && { echo "export PATH=$D/bin:\$PATH ASVFI_TEST_SLURM=1"; exit 0; }; sleep .5; done
+  for _ in $(seq 60); do [ "$(sinfo -h -o %T 2>/dev/null)" = idle ] && { echo "export SLURM_CONF=$SLURM_CONF ASVFI_TEST_SLURM=1"; exit 0; }; sleep .5; done
   tail "$D"/*.log; exit 1;;
 stop)
   for f in "$D"/slurmd-*.pid "$D/slurmctld.pid" "$D/munged.pid"; do

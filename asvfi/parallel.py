@@ -4,7 +4,9 @@ import os
 import pickle
 import socket
 import time
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -47,6 +49,16 @@ class World:
                 "Set cluster.launcher, and check it with `asvfi doctor`."
             )
         return cls(MPI.COMM_WORLD)
+
+    @contextmanager
+    def first(self, ranks: int) -> Iterator["World | None"]:
+        """The world of the first `ranks` ranks, and None on the others. Every rank must call this."""
+        if self._communicator is None or ranks == 1:
+            yield World() if self.rank == 0 else None
+            return
+        part = cast("Intracomm", self._communicator.Split(int(self.rank >= ranks)))
+        yield World(part) if self.rank < ranks else None
+        part.Free()
 
     def share(self, count: int) -> slice:
         """This rank's contiguous, possibly empty, share of `count` items."""

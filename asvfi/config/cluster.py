@@ -3,9 +3,9 @@
 import shlex
 from typing import Annotated, Self
 
-import psutil
 from pydantic import Field, field_validator, model_validator
 
+from asvfi import machine
 from asvfi.settings import Settings
 
 SlurmName = Annotated[str, Field(pattern=r"^\w[\w.,@-]*$", coerce_numbers_to_str=True)]
@@ -28,7 +28,9 @@ class ClusterSettings(Settings):
         description="Command that starts the ranks; `-n RANKS` is added. Default: `srun` under Slurm, else `mpiexec`.",
     )
     memory_gb: float | None = Field(
-        None, gt=0, description="Memory of one node. A larger case is refused. Default: this machine's."
+        None,
+        gt=0,
+        description="Memory of one node. A larger case is refused. Default: what this process may use.",
     )
 
     @field_validator("launcher")
@@ -46,4 +48,4 @@ class ClusterSettings(Settings):
 
     @property
     def memory_bytes(self) -> float:
-        return self.memory_gb * 1e9 if self.memory_gb else psutil.virtual_memory().total
+        return self.memory_gb * 1e9 if self.memory_gb else machine.memory_bytes()

@@ -252,6 +252,9 @@ class StudyConfig(Settings):
     comparison: ComparisonConfig = ComparisonConfig()
     max_unexplained: Positive = Field(0.1, description="The share of held-out variance that a result may miss.")
     seconds_per_run: Positive = Field(1.0, description="About what one run of your function takes; it sizes the job.")
+    memory_gb: Positive | None = Field(
+        None, description="Memory that one run of your function needs; it sizes the job."
+    )
     time_limit: Positive | None = Field(None, description="Seconds after which a run is stopped, and counts as failed.")
     keep_files: bool = Field(True, description="Keep the files that each run writes in its folder.")
     max_failures: float = Field(0.0, ge=0, lt=1, description="The share of runs that may fail.")
@@ -324,8 +327,8 @@ class StudyConfig(Settings):
             raise ValueError("a table needs `inputs` and `outputs`, the names of its columns")
         if self.gradients in ("forward", "central") or self.chaos.adaptive or self.test_samples or self.grid:
             raise ValueError("finite differences, adaptive chaos, test_samples and grid need a function to run")
-        if self.time_limit:
-            raise ValueError("time_limit needs a function to run")
+        if self.time_limit or self.memory_gb:
+            raise ValueError(f"{'time_limit' if self.time_limit else 'memory_gb'} needs a function to run")
         wants_gradients = self.gradient_columns or self.gradients == "supplied"
         if wants_gradients and set(self.gradient_columns) != set(self.outputs):
             raise ValueError(f"gradient_columns must have one entry for each output: {', '.join(self.outputs)}")

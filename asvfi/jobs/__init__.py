@@ -2,7 +2,8 @@
 
 The rules declare the job graph, and each names its function in `model`, `study`, `collect` or `report`. Those run in
 workers (`workers`, `__main__`, `job`). `plan` says what each job depends on and costs, `folder` guards the run's files,
-and `driver` joins all this to the rules. Only workers import the numerical libraries.
+and `driver` joins all this to the rules. Under Slurm, `executor` submits each `task` in a `batch` that `packing`
+chooses, and watches it through `slurm`. Only workers import the numerical libraries.
 """
 
 MARK = "@asvfi@"

@@ -1,11 +1,12 @@
 """A worker: `python -m asvfi.jobs RANKS [MODULE...]`, which imports the modules and then serves the driver.
 
-A request is a line of JSON on standard input, `[function, arguments, stay]`. The arguments are converted to the types
-that the function declares, and it is also given `world` and `progress` if it takes them. A worker that is told to
-`stay` serves further requests until its input closes. Answers are marked lines on standard output.
+A request is a line of JSON on standard input, `[function, arguments]`. The arguments are converted to the types
+that the function declares, and it is also given `world` and `progress` if it takes them. An empty line dismisses
+the worker. Answers are marked lines on standard output.
 """
 
 import faulthandler
+import gc
 import inspect
 import json
 import os
@@ -69,6 +70,7 @@ def _serve(ranks: int, modules: list[str]) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # A program that a user's function starts must not eat requests.
     for module in modules:
         import_module(module)
+    gc.freeze()  # Each collection would walk all that the libraries have made.
 
     def progress(text: str) -> None:
         if world.rank == 0:
@@ -77,15 +79,14 @@ def _serve(ranks: int, modules: list[str]) -> None:
     while True:
         request = requests.get() if world.rank == 0 else b""
         world.rest()
-        name, arguments, stay = json.loads(world.broadcast(request))
-        world.bytes_exchanged = 0
+        if not (request := world.broadcast(request).strip()):
+            return
+        name, arguments = json.loads(request)
         function, takes = _function(name)
         own = {key: value for key, value in {"world": world, "progress": progress}.items() if key in takes}
         result = function(**arguments, **own)
         if world.rank == 0:
             _answer("result", to_jsonable_python(result))
-        if not stay:
-            return
 
 
 def main() -> None:

@@ -1,29 +1,36 @@
 """The object behind the Snakefile. Snakemake decides which jobs run and when; a `Driver` hands each to a worker.
 
 Until `start`, which Snakemake calls only when it is about to run jobs, nothing in the run's folder is written.
-A Slurm job reads the Snakefile again on its node, and there finds the plan of the driver that submitted it.
+Under Slurm, `executor` submits the jobs instead. A job that Snakemake runs in a process of its own reads the Snakefile
+again, and there finds the plan of the driver that started it.
 """
 
+import inspect
 import os
+import signal
 import sys
-import threading
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
 
+from asvfi import machine
 from asvfi.config.reading import load
 from asvfi.errors import InputError
 from asvfi.jobs import display, folder
+from asvfi.jobs.packing import Stage
 from asvfi.jobs.plan import WHOLE_RUN, Plan, Summary
-from asvfi.jobs.resources import NAMES, Request
+from asvfi.jobs.resources import Request, of_cluster
+from asvfi.jobs.task import Task
 from asvfi.jobs.workers import JobError, Pool
 
 _PLAN_VARIABLE = "ASVFI_PLAN"
 _MOST_LISTED = 10
+_described: ContextVar[list[Task] | None] = ContextVar("described", default=None)
+"""While this is a list, `execute` adds its task there and does not perform it."""
 
 
 @contextmanager
@@ -41,7 +48,7 @@ class Driver:
     """The one that `asvfi run` has made, before it has Snakemake read the Snakefile."""
 
     def __init__(self, plan: Plan, pool: Pool, plan_file: Path | None = None) -> None:
-        self.plan, self.config, self._pool, self._plan_file = plan, plan.config, pool, plan_file
+        self.plan, self.config, self.pool, self._plan_file = plan, plan.config, pool, plan_file
         self.workflow: Any = None
         self.failures: dict[Path, str] = {}
         """The message of each job whose last attempt failed, by its output."""
@@ -56,13 +63,19 @@ class Driver:
             self.workdir, self.prefix = run.parent, Path(run.name)
 
     @classmethod
-    def planned(cls, files: Sequence[Path], overrides: Mapping[str, Any], pool: Pool) -> "Driver":
-        """Check the config and every case."""
+    def planned(cls, files: Sequence[Path], overrides: Mapping[str, Any], pool: Pool, submits: bool) -> "Driver":
+        """Check the config and every case. A login node's limit for one user does not bind a run that `submits`."""
         with _exiting():
-            return cls(Plan.model_validate(pool.call("asvfi.jobs.plan:make", config=load(files, overrides))), pool)
+            config = load(files, overrides)
+            if submits and not config.cluster.memory_gb:
+                cluster = config.cluster.model_copy(update={"memory_gb": machine.installed_bytes() / 1e9})
+                config = config.model_copy(update={"cluster": cluster})
+            return cls(Plan.model_validate(pool.call("asvfi.jobs.plan:make", config=config)), pool)
 
     @classmethod
     def of(cls, workflow: Any) -> "Driver":
+        from asvfi.jobs.executor import Executor
+
         settings = workflow.config_settings
         with _exiting():
             if not workflow.is_main_process:
@@ -70,21 +83,17 @@ class Driver:
             elif workflow.overwrite_workdir:
                 raise InputError("--directory is not supported: choose the folder with `results` and `name`")
             else:
-                driver = cls.launched or cls.planned(settings.configfiles, settings.config, Pool(Path.cwd()))
+                submits = workflow.resource_settings.nodes is not None and not workflow.resource_settings.cores
+                driver = cls.launched or cls.planned(settings.configfiles, settings.config, Pool(Path.cwd()), submits)
         driver.workflow = workflow
+        Executor.serve(driver)
         return driver
 
     @classmethod
     def _joined(cls, plan_file: Path) -> "Driver":
         if not plan_file.exists():
             raise InputError("a newer run has taken over this folder")
-
-        def leave_when_superseded() -> None:
-            while plan_file.exists():
-                time.sleep(0.5)
-            os._exit(1)  # Snakemake's own exit would delete outputs that now belong to the newer run.
-
-        threading.Thread(target=leave_when_superseded, daemon=True).start()
+        folder.leave_when_superseded(plan_file)  # Snakemake's own exit would delete the newer run's outputs.
         plan = Plan.model_validate_json(plan_file.read_bytes())
         return cls(plan, Pool(plan.working_folder), plan_file)
 
@@ -103,7 +112,7 @@ class Driver:
             if not (found := list(filter(Path.exists, outputs))) or not self.workflow.is_main_process:
                 return []
             key = self.key(rule)(wildcards)
-            why = self._pool.call("asvfi.jobs.folder:why_outdated", folder=self.config.folder, outputs=found, key=key)
+            why = self.pool.call("asvfi.jobs.folder:why_outdated", folder=self.config.folder, outputs=found, key=key)
             if why is None:
                 return []
             self._outdated += outputs
@@ -118,14 +127,14 @@ class Driver:
         """For a rule's `threads`. On Slurm a rank is a task with one core."""
         return lambda wildcards: self._request(rule, wildcards).ranks if self._is_local else 1
 
-    def resources(self, rule: str) -> dict[str, Callable[..., Any]]:
+    def resources(self, rule: str) -> dict[str, Any]:
         """For a rule's `resources`."""
 
-        def resource(name: str, wildcards: Any, attempt: int) -> Any:
-            request = self._request(rule, wildcards, attempt)
+        def resource(name: str, wildcards: Any, attempt: int, threads: int) -> Any:
+            request = self._request(rule, wildcards, attempt, threads)
             return (request.here() if self._is_local else request.for_slurm()).get(name)
 
-        return {name: partial(resource, name) for name in NAMES}
+        return {name: partial(resource, name) for name in Request.NAMES} | of_cluster(self.config.cluster)
 
     def start(self) -> None:
         """For `onstart`: take the folder, and withdraw at once all that is out of date or about to become so."""
@@ -135,11 +144,14 @@ class Driver:
         made = (path for job in jobs if job.rule.name not in ("solution", "accept") for path in job.output)
         outputs, logs = [*self._outdated, *self._paths(made)], self._paths(path for job in jobs for path in job.log)
         with _exiting():
-            self._check_submission()
-            found = self._pool.call("asvfi.jobs.folder:survey", folder=run, outputs=outputs, logs=logs)
+            found = self.pool.call("asvfi.jobs.folder:survey", folder=run, outputs=outputs, logs=logs)
             places = {Path(path): place and Path(place) for path, place in found.items()}
             self._plan_file = folder.take(self.plan, places)
         os.environ[_PLAN_VARIABLE] = str(self._plan_file)
+        signal.signal(signal.SIGTERM, self._stop)
+        threaded = self.workflow.resource_settings.overwrite_threads.keys() & {job.rule.name for job in jobs}
+        for rule in threaded - {rule for case in self.plan.steps.values() for rule in case if case[rule].parallel}:
+            display.say(f"--set-threads cannot speed up {rule}, which runs on one core.", "yellow")
         kept = [f"The earlier {path.relative_to(run)} is kept as {place}" for path, place in places.items() if place]
         if len(kept) > _MOST_LISTED:
             kept[_MOST_LISTED:] = [f"So are {len(kept) - _MOST_LISTED} more files, in the same folder."]
@@ -154,46 +166,62 @@ class Driver:
 
         if self._plan_file is None:
             raise WorkflowError("--no-hooks is not supported: the `onstart` hook takes the run's folder")
-        rule, (first, *_), (log_file,) = function.partition(":")[2], self._paths(output), self._paths(log)
-        request = self._request(rule, wildcards)
-        ranks = threads if request.step.parallel and self._is_local and not request.cluster.ranks else request.ranks
-        place = wildcards.get("group") or str(first.relative_to(self.config.folder)).rpartition("/")[0]
-        label = f"{place} {rule}{f' on {ranks} ranks' * (ranks > 1)}".strip()
-        inputs = {k: self._paths([v])[0] if isinstance(v, str) else self._paths(v) for k, v in input.items()}
-        job = {"function": function, "wildcards": dict(wildcards), "inputs": inputs, "output": first, "key": params.key}
+        (first, *_), (log_file,) = self._paths(output), self._paths(log)
+        task = Task(
+            function=function,
+            wildcards=dict(wildcards),
+            inputs={k: self._paths([v])[0] if isinstance(v, str) else self._paths(v) for k, v in input.items()},
+            output=first,
+            key=params.key,
+            ranks=self._request(function.partition(":")[2], wildcards, threads=threads).ranks,
+            plan_file=self._plan_file,
+            log=log_file,
+            place=wildcards.get("group") or str(first.relative_to(self.config.folder)).rpartition("/")[0],
+        )
+        if (described := _described.get()) is not None:
+            return described.append(task)
         self.failures.pop(first, None)
+        worker = self.pool.worker(task.ranks, self.config.cluster.launcher, [task.module], wildcards.get("case"))
         try:
-            with (
-                log_file.open("w", buffering=1, encoding="utf-8") as lines,
-                self._pool.worker(ranks, request.cluster.launcher, [function.partition(":")[0]]) as worker,
-                self._board.job(label) as progress,
-            ):
-                worker.call("asvfi.jobs.job:perform", job | {"plan_file": self._plan_file}, lines, progress)
-        except (InputError, JobError, OSError) as error:
-            self.failures[first] = f"{label} failed: {error}\nIts log is {log_file}"
+            with self._board.job(task.label) as progress, ExitStack() as taken:
+                task.perform(lambda: taken.enter_context(worker), progress)
+        except JobError as error:
+            self.failures[first] = str(error)
             raise WorkflowError(self.failures[first]) from None
+
+    def stage(self, job: Any, attempt: int) -> Stage:
+        """One of Snakemake's jobs, to be submitted. Only the rule's `run` knows its function, so that is called."""
+        known = {name: getattr(job, name) for name in ("wildcards", "input", "output", "params", "threads", "log")}
+        token = _described.set(tasks := list[Task]())
+        try:
+            job.rule.run_func(**dict.fromkeys(inspect.signature(job.rule.run_func).parameters) | known)
+        finally:
+            _described.reset(token)
+        resources = job.rule.expand_resources(job.wildcards_dict, job.input, attempt)
+        request = self._request(job.rule.name, job.wildcards, attempt, job.threads)
+        return Stage(tasks[0], request, {name: value for name, value in resources.items() if value != "<TBD>"})
+
+    def output_of(self, job: Any) -> Path:
+        return self._paths(job.output)[0]
 
     def summarise(self) -> Summary:
         """Show the closing table, of those results that were asked for."""
         module, rule = ("study_plan", "collect") if self.config.study else ("collect", "verdict")
         jobs = {job.wildcards.get("case", WHOLE_RUN): job for job in self.workflow.dag.jobs if job.rule.name == rule}
-        results = {case: self._paths(jobs[case].output)[0] for case in self.plan.steps if case in jobs}
-        summary = Summary(**self._pool.call(f"asvfi.jobs.{module}:summarise", plan=self.plan, results=results))
+        results = {case: self.output_of(jobs[case]) for case in self.plan.steps if case in jobs}
+        summary = Summary(**self.pool.call(f"asvfi.jobs.{module}:summarise", plan=self.plan, results=results))
         display.show(summary)
         return summary
 
-    def _check_submission(self) -> None:
-        """The Slurm plugin puts paths and `--config` values in a shell command without escaping them."""
-        settings = self.workflow.config_settings
-        paths = [self.config.folder, self.plan.working_folder, self.workflow.main_snakefile, *settings.configfiles]
-        unsafe = [text for text in map(str, paths) if set(text) & set("$`'\"\\")]
-        unsafe += [text for text in settings.config_args if set(text) & set("$`\\")]
-        if unsafe and not self._is_local:
-            raise InputError(f"a Slurm job cannot be given {unsafe[0]}: remove its quotes, $, ` and \\.")
+    def _stop(self, *_: Any) -> None:
+        """On SIGTERM Snakemake would wait for the running jobs. On an interrupt it cancels them."""
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        self.pool.stop()
+        raise KeyboardInterrupt
 
     @cached_property
     def _scratch(self) -> TemporaryDirectory[str]:
-        """Gone when this process ends. It is in Snakemake's own folder, since Slurm's nodes must see it."""
+        """Gone when this process ends. It is in Snakemake's own folder, where the rules can name it."""
         return TemporaryDirectory(prefix="outdated-", dir=self.workflow.persistence.path)
 
     @property
@@ -203,7 +231,12 @@ class Driver:
     def _paths(self, files: Any) -> list[Path]:
         return [(self.workdir or self.plan.working_folder) / str(file) for file in files]
 
-    def _request(self, rule: str, wildcards: Any, attempt: int = 1) -> Request:
+    def _request(self, rule: str, wildcards: Any, attempt: int = 1, threads: int | None = None) -> Request:
+        """`threads` are the job's, after `--set-threads`, `--max-threads` and `--cores`."""
         step, round = self.plan.step(rule, dict(wildcards)), int(wildcards.get("round", -1))
-        cores = self.workflow.cores if self._is_local else None
-        return Request(step, self.config.cluster, cores, round, attempt)
+        settings, cores = self.workflow.resource_settings, self.workflow.cores if self._is_local else None
+        overridden = settings.overwrite_resources.get(rule, {})
+        given = {name: None if one.is_evaluable() else one.value for name, one in overridden.items()}
+        if threads and (rule in settings.overwrite_threads or (cores and not self.config.cluster.ranks)):
+            given.setdefault("tasks", threads)
+        return Request(step, self.config.cluster, cores, round, attempt, given)

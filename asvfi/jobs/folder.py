@@ -7,6 +7,7 @@ has it in a receipt, which is named after the file's path and content, so that a
 import fcntl
 import json
 import os
+import threading
 import time
 import uuid
 from collections.abc import Mapping
@@ -109,7 +110,7 @@ def take(plan: Plan, places: Mapping[Path, Path | None]) -> Path:
         (folder / STATE).mkdir(parents=True, exist_ok=True)
         fcntl.flock(os.open(folder / STATE / "lock", os.O_CREAT | os.O_RDWR, 0o666), fcntl.LOCK_EX | fcntl.LOCK_NB)
         # A job that a killed driver left on the cluster stops once its plan is gone.
-        for leftover in [*(folder / STATE).glob("plan-*.json"), *folder.rglob(f"*{PARTIAL}")]:
+        for leftover in [*(folder / STATE).glob("plan-*"), *folder.rglob(f"*{PARTIAL}")]:
             leftover.unlink(missing_ok=True)
         for path, place in places.items():
             if place:
@@ -126,6 +127,17 @@ def take(plan: Plan, places: Mapping[Path, Path | None]) -> Path:
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from None
     return plan_file
+
+
+def leave_when_superseded(plan_file: Path) -> None:
+    """End this process as soon as a newer run takes the folder, and without the clean-up of an ordinary exit."""
+
+    def watch() -> None:
+        while plan_file.exists():
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def publish(folder: Path, contents: Mapping[Path, bytes], key: str) -> None:

@@ -17,7 +17,12 @@ from asvfi.config.schema import Config
 from asvfi.errors import InputError
 from asvfi.files import array_digest, digest
 from asvfi.jobs.plan import Plan
+from asvfi.jobs.task import Task
 from asvfi.parallel import World
+
+_MOST_HELD, _MOST_HELD_BYTES = 4, 1e7
+_held: dict[tuple[Path, Path], xr.Dataset] = {}
+"""This worker's last small outputs for a case, by plan and path. Reading one back would take about as long as a small job."""
 
 
 @dataclass
@@ -48,7 +53,8 @@ class Job:
 
     def read(self, path: Path) -> xr.Dataset:
         """An input of the rule. Snakemake can be told to skip a job that is out of date, so its key is checked."""
-        dataset = storage.read(path)
+        held = _held.get((self.plan_file, path))
+        dataset = storage.read(path) if held is None else _copy(held)
         if dataset.attrs.get("key") not in _keys(self.plan_file):
             raise InputError(f"{path} was made with other settings. Run the command again, with all its rules.")
         self._stages |= stages_behind(dataset)
@@ -76,7 +82,18 @@ class Job:
         settings = self.settings or self.config.model_dump(mode="json")
         stages = json.dumps(self._stages | {str(self.output.relative_to(self.config.folder)): record})
         stamps = {"config": json.dumps(settings), "seed": settings["seed"], "key": self.key, "stages": stages}
-        storage.write(dataset.assign_attrs(record | stamps), path)
+        storage.write(stamped := dataset.assign_attrs(record | stamps), path)
+        if "case" in self.wildcards and stamped.nbytes <= _MOST_HELD_BYTES:
+            _held[self.plan_file, path] = _copy(stamped)
+            for old in list(_held)[:-_MOST_HELD]:
+                del _held[old]
+
+
+def _copy(dataset: xr.Dataset) -> xr.Dataset:
+    """In C order, as a file gives it: the last digits of a matrix product depend on the order."""
+    return dataset.copy(
+        data={name: np.array(item.data, order="C") for name, item in dataset.data_vars.variables.items()}
+    )
 
 
 def stages_behind(dataset: xr.Dataset) -> dict[str, dict[str, Any]]:
@@ -99,17 +116,10 @@ def _keys(path: Path) -> set[str]:
     return {step.key for case in _plan(path).steps.values() for step in case.values()}
 
 
-def perform(
-    function: str,
-    wildcards: dict[str, str],
-    inputs: dict[str, Path | list[Path]],
-    output: Path,
-    key: str,
-    plan_file: Path,
-    world: World,
-    progress: Callable[[str], None],
-) -> None:
-    """Call `function(job, **inputs)`, which has its rule's name, and write the dataset that it returns, if any."""
-    job = Job(function.partition(":")[2], wildcards, output, key, plan_file, world, progress)
-    if (dataset := pkgutil.resolve_name(function)(job, **inputs)) is not None:
-        job.write(dataset, output)
+def perform(task: Task, world: World, progress: Callable[[str], None]) -> None:
+    """On the task's ranks, call `function(job, **inputs)`, and write the dataset that it returns, if any."""
+    with world.first(task.ranks) as own:
+        if own is not None:
+            job = Job(task.rule, task.wildcards, task.output, task.key, task.plan_file, own, progress)
+            if (dataset := pkgutil.resolve_name(task.function)(job, **task.inputs)) is not None:
+                job.write(dataset, task.output)

@@ -2,10 +2,12 @@
 
 import re
 import shutil
+import signal
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from asvfi import machine
 from asvfi.errors import InputError
 from asvfi.files import shipped
 from asvfi.jobs.workers import Pool
@@ -29,11 +31,15 @@ def run_workflow(config_file: Path, cores: str, slurm: bool, options: Sequence[s
     if slurm:
         where = [f"--profile={shipped('workflow/profiles/slurm')}", f"--local-cores={2 if cores == 'all' else cores}"]
     else:
-        where = [f"--cores={cores}"]
+        where = [f"--cores={machine.cores() if cores == 'all' else cores}"]
     parser, arguments, overrides = _parsed([*where, *options])
-    driver = Driver.launched = Driver.planned([config_file, *map(Path, arguments.configfile or [])], overrides, pool)
+    files = [config_file, *map(Path, arguments.configfile or [])]
+    driver = Driver.launched = Driver.planned(files, overrides, pool, arguments.executor == "slurm")
     arguments.targets = {_target(name, driver.config.folder, driver.prefix) for name in arguments.targets or ["all"]}
     succeeded, workflow = args_to_api(arguments, parser), driver.workflow
+    if pool.stopped:
+        display.say("Stopped, with all its jobs. The same command resumes the run.")
+        return 128 + signal.SIGTERM
     if workflow is None or workflow.executor_plugin is None or workflow.dryrun or workflow.touch:
         return 0 if succeeded else 1
     accepted = driver.summarise().accepted

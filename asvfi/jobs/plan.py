@@ -21,12 +21,16 @@ class Step(BaseModel):
     """The same for the restart file, without limits that may be raised, such as an iteration cap."""
     parallel: bool = False
     """Whether the job can use more than one rank."""
+    independent: bool = False
+    """Whether its ranks never wait for each other, so that the time falls in proportion to their number."""
     seconds: list[float] = [0.0]
     """Estimated time on one core, in each round."""
     extra_seconds: float = 0.0
     """Time that the job may go on for beyond that. It counts in the time asked for, and not in the ranks."""
     memory_bytes: float = 0.0
     """Estimated memory of one rank alone, beyond the interpreter and its libraries."""
+    function_bytes: float = 0.0
+    """Memory that a user's function needs besides, on each rank."""
 
 
 Steps = dict[str, dict[str, Step]]

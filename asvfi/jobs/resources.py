@@ -1,21 +1,31 @@
 """What each job asks of Snakemake and of Slurm."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from asvfi.config.cluster import ClusterSettings
 from asvfi.jobs.plan import Step
 
-NAMES = ("memory_percent", "mem_mb_per_cpu", "runtime", "tasks", "mpi", "nodes", "slurm_partition", "slurm_account")
 _INTERPRETER_MB = 500
 _SECONDS_A_RANK = 2.0
 _MOST_RANKS = 64
+_START_MINUTES = 10
+_TIME_MARGIN, _MEMORY_MARGIN = 2.0, 1.5
+
+
+def of_cluster(cluster: ClusterSettings) -> dict[str, Any]:
+    """Only what the config sets, since a rule's resource hides `--default-resources` even if it is None."""
+    named = {"slurm_partition": cluster.partition, "slurm_account": cluster.account, "nodes": cluster.nodes}
+    return {name: value for name, value in named.items() if value}
 
 
 @dataclass(frozen=True)
 class Request:
     """One attempt at a job. Time and memory double with each retry."""
+
+    NAMES = ("memory_percent", "mem_mb_per_cpu", "runtime", "tasks")
 
     step: Step
     cluster: ClusterSettings
@@ -23,6 +33,8 @@ class Request:
     """None when the job goes to Slurm."""
     round: int = -1
     attempt: int = 1
+    given: Mapping[str, Any] = field(default_factory=dict)
+    """What the user has set for the rule. Its threads count as `tasks`, and an expression has the value None."""
 
     @property
     def seconds(self) -> float:
@@ -30,37 +42,49 @@ class Request:
 
     @property
     def ranks(self) -> int:
-        """The config's number, or else the most that each get more work than it takes to start them."""
+        """The user's number, or else the most that each get more work than it takes to start them, and that fit."""
         if not self.step.parallel:
             return 1
+        if chosen := self.given.get("tasks") or self.cluster.ranks:
+            return chosen
         worthwhile = max(1, min(int(self.seconds / _SECONDS_A_RANK), _MOST_RANKS))
-        return self.cluster.ranks or min(worthwhile, self.cores or 0) or max(worthwhile, self.cluster.nodes or 1)
+        if self.cores is None:
+            return max(worthwhile, self.cluster.nodes or 1)
+        fitting = self.cluster.memory_bytes // self.step.function_bytes if self.step.function_bytes else worthwhile
+        return min(worthwhile, self.cores, int(fitting))
 
     @property
     def megabytes_a_rank(self) -> int:
         """Half of the estimate is taken to divide over the ranks, and half to be held by each."""
         arrays = self.step.memory_bytes / 1e6 * (1 + 1 / self.ranks) / 2
-        return math.ceil((_INTERPRETER_MB + 1.5 * arrays) * 2 ** (self.attempt - 1))
+        return math.ceil((_INTERPRETER_MB + _MEMORY_MARGIN * arrays) * self._growth + self.step.function_bytes / 1e6)
+
+    @property
+    def allowed_seconds(self) -> float:
+        """Ranks that wait for each other are taken to gain only half the square root of their number."""
+        speed_up = self.ranks if self.step.independent else math.sqrt(self.ranks) / 2
+        return _TIME_MARGIN * (self.seconds / speed_up + self.step.extra_seconds) * self._growth
+
+    @property
+    def start_minutes(self) -> int:
+        return _START_MINUTES * self._growth
 
     @property
     def minutes(self) -> int:
-        seconds = 4 * self.seconds / math.sqrt(self.ranks) + 2 * self.step.extra_seconds
-        return math.ceil((10 + seconds / 60) * 2 ** (self.attempt - 1))
+        return math.ceil(self.start_minutes + self.allowed_seconds / 60)
+
+    @property
+    def _growth(self) -> int:
+        return int(2 ** (self.attempt - 1))
 
     def here(self) -> dict[str, Any]:
         """The default profile runs jobs side by side only while their `memory_percent` sums to at most 100."""
-        percent = 100 * self.ranks * self.megabytes_a_rank * 1e6 / self.cluster.memory_bytes
+        megabytes = self.given.get("mem_mb") or self.ranks * (self.given.get("mem_mb_per_cpu") or self.megabytes_a_rank)
+        percent = 100 * megabytes * 1e6 / self.cluster.memory_bytes
         return {"memory_percent": min(int(percent), 100), "runtime": self.minutes}
 
     def for_slurm(self) -> dict[str, Any]:
-        """The resources of the Slurm plugin, which refuses `mpi` for a single task."""
-        request = {
-            "memory_percent": 0,
-            "mem_mb_per_cpu": self.megabytes_a_rank,
-            "runtime": self.minutes,
-            "slurm_partition": self.cluster.partition,
-            "slurm_account": self.cluster.account,
-        }
-        if self.ranks > 1:
-            request |= {"mpi": "srun", "tasks": self.ranks, "nodes": self.cluster.nodes}
-        return request
+        """The plugin prefers `mem_mb_per_cpu` to `mem_mb`, so it is left out where the user has set that."""
+        cores_a_rank = max(self.given.get("cpus_per_task") or 1, 1)
+        a_core = None if "mem_mb" in self.given else math.ceil(self.megabytes_a_rank / cores_a_rank)
+        return {"memory_percent": 0, "mem_mb_per_cpu": a_core, "runtime": self.minutes, "tasks": self.ranks}

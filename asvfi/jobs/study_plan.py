@@ -9,6 +9,7 @@ import xarray as xr
 from asvfi import storage
 from asvfi.config.schema import Config
 from asvfi.config.study import BUDGETS
+from asvfi.errors import InputError
 from asvfi.files import digest, source_digest
 from asvfi.jobs import folder, journal
 from asvfi.jobs.job import finished
@@ -37,8 +38,14 @@ def steps(config: Config) -> Steps:
         memory = 3e8 + (500.0 + 100.0 * outputs) * samples * inputs
         return Step(key=key, restart_key=runs_key, parallel=parallel, seconds=[seconds], memory_bytes=memory)
 
-    runs = samples * runs_per_sample(sources.gradient_method(study, samples), inputs) + study.test_count
-    run_seconds = 0 if study.table else runs * (2e-5 if study.is_built_in else study.seconds_per_run)
+    runs_a_sample = runs_per_sample(sources.gradient_method(study, samples), inputs)
+    a_run = 0 if study.table else 2e-5 if study.is_built_in else study.seconds_per_run
+    run_seconds = (samples * runs_a_sample + study.test_count) * a_run
+    if (function_bytes := 1e9 * (study.memory_gb or 0)) > config.cluster.memory_bytes:
+        raise InputError(
+            f"study.memory_gb is {study.memory_gb:g}, and there are {config.cluster.memory_bytes / 1e9:,.1f} GB. "
+            "For larger nodes set cluster.memory_gb."
+        )
     fit_seconds = fitted * (1 + 1e-3 * samples * min(inputs, 20))
     compare_seconds = (
         3e-4
@@ -54,6 +61,9 @@ def steps(config: Config) -> Steps:
     subspace_keys = ("dimension", "coordinates", "bootstrap", "principal_components")
     found = {"sample": step([source, runs_key, config.seed, list(study.inputs), samples], design_keys)}
     found["gradients"] = step(found["sample"].key, run_keys, run_seconds, parallel=study.table is None)
+    # However many ranks there are, one of them makes all the runs of a sample, and then a test run.
+    spread = {"independent": True, "extra_seconds": (runs_a_sample + 1) * a_run, "function_bytes": function_bytes}
+    found["gradients"] = found["gradients"].model_copy(update=spread)
     found["subspace"] = step(found["gradients"].key, subspace_keys, 2 * fit_seconds)
     found["fit"] = step(found["subspace"].key, ("surrogates", *_FIT), fit_seconds)
     found["errors"] = step(found["fit"].key, (), 4 * fit_seconds)

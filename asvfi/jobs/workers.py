@@ -6,7 +6,7 @@ import shlex
 import subprocess
 import sys
 import threading
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import IO, Any
 
 from pydantic_core import to_jsonable_python
 
+from asvfi import machine
 from asvfi.errors import InputError
 from asvfi.jobs import MARK
 from asvfi.study import USERS_THREADS
@@ -22,19 +23,24 @@ from asvfi.study import USERS_THREADS
 _ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "NUMBA_NUM_THREADS"], "1"
 )
-_SRUN = "srun --mpi=pmi2 --kill-on-bad-exit=1 --overlap --cpus-per-task=1"
+_SRUN = ["srun", "--mpi=pmi2", "--kill-on-bad-exit=1"]
+SECONDS_TO_LEAVE = 30.0
 
 
 class JobError(RuntimeError):
     """A worker raised an exception or died."""
 
 
-def launcher(configured: str | None) -> list[str]:
+def launcher(configured: str | None, cores_a_rank: int = 1) -> list[str]:
     """The command that starts ranks. Inside Slurm, `mpiexec` would silently put them all on the first node."""
     if configured:
         return shlex.split(configured)
-    if "SLURM_JOB_ID" in os.environ:
-        return shlex.split(_SRUN)
+    if "SLURM_STEP_NUM_TASKS" in os.environ:  # As under `srun --pty bash`: the cores are taken, and can only be shared.
+        return [*_SRUN, "--overlap", "--cpu-bind=none"]
+    if (
+        "SLURM_JOB_ID" in os.environ
+    ):  # Steps get cores of their own, and none holds the job's memory against the others.
+        return [*_SRUN, "--exact", "--mem=0", f"--cpus-per-task={cores_a_rank}"]
     bundled = Path(sys.executable).with_name("mpiexec")
     return [str(bundled) if bundled.exists() and "MPI4PY_LIBMPI" not in os.environ else "mpiexec"]
 
@@ -47,15 +53,10 @@ def _environment() -> dict[str, str]:
 
 
 class Worker:
-    """One process, or `ranks` of them under the launcher `launch`. It starts importing `modules` at once.
+    """One process, or `ranks` of them under the launcher `launch`. It starts importing `modules` at once."""
 
-    Several ranks end after one call, unless they are asked to `stay`.
-    """
-
-    def __init__(
-        self, folder: Path, modules: Sequence[str] = (), ranks: int = 1, launch: Sequence[str] = (), stay: bool = False
-    ) -> None:
-        self.stays = stay or ranks == 1
+    def __init__(self, folder: Path, modules: Sequence[str] = (), ranks: int = 1, launch: Sequence[str] = ()) -> None:
+        self.ranks = ranks
         prefix = [*launch, "-n", str(ranks)] if ranks > 1 else []
         command = [*prefix, sys.executable, "-P", "-u", "-m", "asvfi.jobs", str(ranks), *modules]
         try:
@@ -80,10 +81,9 @@ class Worker:
         self, function: str, arguments: Any, log: IO[str] | None = None, progress: Callable[[str], None] = print
     ) -> Any:
         """Have the worker call a function, and copy all that it prints to `log`. Any error ends the worker."""
-        requests, answers = self._process.stdin, self._process.stdout
-        assert requests and answers
-        with suppress(BrokenPipeError):  # The reason is in what it printed.
-            print(json.dumps([function, to_jsonable_python(arguments), self.stays]), file=requests, flush=True)
+        answers = self._process.stdout
+        assert answers
+        self._send(json.dumps([function, to_jsonable_python(arguments)]))
         printed: deque[str] = deque(maxlen=15)
         try:
             for line in answers:
@@ -105,8 +105,14 @@ class Worker:
             self.close(patience=0)
             raise
 
+    def _send(self, request: str) -> None:
+        with suppress(BrokenPipeError):  # The reason is in what it printed.
+            print(request, file=self._process.stdin, flush=True)
+
     def close(self, patience: float) -> None:
         """Give the worker `patience` seconds to end by itself. A launcher passes the signal on to its ranks."""
+        if patience:
+            self._send("")
         for end, seconds in (self._process.terminate, patience), (self._process.kill, 5):
             try:
                 self._process.wait(seconds)
@@ -118,31 +124,53 @@ class Worker:
 class Pool:
     """Workers and MPI worlds, kept between jobs because importing the libraries takes longer than most jobs do.
 
-    That is all it does: a job gives the same result in a fresh worker.
+    A job goes to the worker that last served its case, if that is free, since it may still hold the job's inputs.
+    A fresh worker gives the same result.
     """
 
     def __init__(self, folder: Path, modules: Sequence[str] = ()) -> None:
         self._folder = folder
-        self._idle: dict[int, list[Worker]] = defaultdict(list, {1: [Worker(folder, modules)]} if modules else {})
+        self._idle: dict[Worker, str | None] = {Worker(folder, modules): None} if modules else {}
+        """Each with the case that it last served."""
+        self._busy: set[Worker] = set()
         # In an allocation of several nodes `--cores` counts them all, but workers of one rank share the first.
-        self._slots = threading.Semaphore(os.cpu_count() or 1)
-        self._lock = threading.Lock()
+        self._slots = threading.Semaphore(machine.cores())
+        self._lock = threading.RLock()
+        self.stopped = False
 
     @contextmanager
-    def worker(self, ranks: int = 1, launch: str | None = None, modules: Sequence[str] = ()) -> Iterator[Worker]:
+    def worker(
+        self, ranks: int = 1, launch: str | None = None, modules: Sequence[str] = (), case: str | None = None
+    ) -> Iterator[Worker]:
         with self._slots if ranks == 1 else nullcontext():
             with self._lock:
-                idle = self._idle[ranks]
-                idle[:] = [worker for worker in idle if worker.alive]
-                stay = "SLURM_JOB_ID" not in os.environ  # There, idle ranks would hold their share of the allocation.
-                worker = idle.pop() if idle else Worker(self._folder, modules, ranks, launcher(launch), stay)
-            yield worker
-            with self._lock:
-                if ranks == 1 or (worker.stays and not idle):
-                    idle.append(worker)
-                    return
-            worker.close(patience=0 if worker.stays else 30)
+                if self.stopped:
+                    raise JobError("the run was stopped")
+                found = max(self._free(ranks), key=lambda one: self._idle[one] == case, default=None)
+                worker = found or Worker(self._folder, modules, ranks, launcher(launch))
+                self._idle.pop(worker, None)
+                self._busy.add(worker)
+            try:
+                yield worker
+            finally:
+                with self._lock:
+                    self._busy.remove(worker)
+                    # Inside Slurm, idle ranks would hold their share of the allocation.
+                    if stays := ranks == 1 or ("SLURM_JOB_ID" not in os.environ and not self._free(ranks)):
+                        self._idle[worker] = case
+                if not stays:
+                    worker.close(SECONDS_TO_LEAVE)
+
+    def _free(self, ranks: int) -> list[Worker]:
+        return [worker for worker in self._idle if worker.ranks == ranks and worker.alive]
 
     def call(self, function: str, **arguments: Any) -> Any:
         with self.worker() as worker:
             return worker.call(function, arguments)
+
+    def stop(self) -> None:
+        """End the running jobs, and start no more."""
+        with self._lock:
+            self.stopped, busy = True, list(self._busy)
+        for worker in busy:
+            worker.close(patience=0)

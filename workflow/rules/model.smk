@@ -27,7 +27,8 @@ rule sample:
         "<run>/logs/{case}/round{round}/sample.log",
     params:
         key=driver.key("sample"),
-    localrule: True
+    resources:
+        **driver.resources("sample"),
     run:
         driver.execute("asvfi.jobs.model:sample", wildcards, input, output, params, threads, log)
 
@@ -59,7 +60,8 @@ rule subspace:
         "<run>/logs/{case}/round{round}/subspace.log",
     params:
         key=driver.key("subspace"),
-    localrule: True
+    resources:
+        **driver.resources("subspace"),
     run:
         driver.execute("asvfi.jobs.model:subspace", wildcards, input, output, params, threads, log)
 
@@ -127,7 +129,8 @@ rule verdict:
         "<run>/logs/{case}/verdict.log",
     params:
         key=driver.key("verdict"),
-    localrule: True
+    resources:
+        **driver.resources("verdict"),
     run:
         driver.execute("asvfi.jobs.model:verdict", wildcards, input, output, params, threads, log)
 

@@ -1,0 +1,57 @@
+"""What the driver asks Slurm about partitions and submitted jobs."""
+
+import math
+import re
+import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+_ENDED = "BOOT_FAIL|CANCELLED|COMPLETED|DEADLINE|FAILED|NODE_FAIL|OUT_OF_MEMORY|PREEMPTED|SPECIAL_EXIT|TIMEOUT"
+_OVER_A_LIMIT = r"PartitionTimeLimit|PartitionConfig|\w+Max\w+Per(Job|Node)\w*"
+_SECONDS_TO_ANSWER = 60
+
+
+class Status(NamedTuple):
+    state: str
+    reason: str = ""
+
+    @property
+    def has_ended(self) -> bool:
+        """A job that Slurm requeues after pre-emption is pending, and has not."""
+        return bool(re.fullmatch(_ENDED, self.state))
+
+    @property
+    def cannot_start(self) -> bool:
+        return self.state == "PENDING" and bool(re.fullmatch(_OVER_A_LIMIT, self.reason))
+
+
+def _lines(*command: str) -> list[str] | None:
+    """None if Slurm gives no answer, as a busy controller may not."""
+    with suppress(subprocess.SubprocessError):
+        answer = subprocess.run(command, capture_output=True, text=True, check=True, timeout=_SECONDS_TO_ANSWER)
+        return answer.stdout.splitlines()
+    return None
+
+
+def statuses(name: str, options: Sequence[str]) -> dict[str, Status] | None:
+    """By id, of the jobs with this name. Slurm forgets a job MinJobAge after its end."""
+    lines = _lines("squeue", "--noheader", "--states=all", f"--name={name}", "--format=%i|%T|%r", *options)
+    rows = (line.strip().split("|", 2) for line in lines or [] if "|" in line)
+    return None if lines is None else {id: Status(*status) for id, *status in rows}
+
+
+def _minutes(limit: str) -> float:
+    """`sinfo` gives `infinite` or `[[days-]hours:]minutes:seconds`."""
+    if (found := re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+):\d+", limit.strip())) is None:
+        return math.inf
+    days, hours, minutes = map(int, found.groups("0"))
+    return (24 * days + hours) * 60 + minutes
+
+
+@cache
+def limit_minutes(*options: str) -> float:
+    """The longest time that any of the partitions in `options` allows."""
+    lines = _lines("sinfo", "--noheader", "--format=%l", *options) or []
+    return max((_minutes(line) for line in lines if not line.startswith("CLUSTER")), default=math.inf)
