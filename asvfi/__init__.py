@@ -10,10 +10,10 @@ _EXPORTS = {
     "load": "asvfi.api",
     "solve": "asvfi.api",
     "NotSolvedError": "asvfi.api",
-    "Model": "asvfi.models.declaration",
-    "State": "asvfi.models.declaration",
-    "Control": "asvfi.models.declaration",
-    "box_cox": "asvfi.models.declaration",
+    **dict.fromkeys(
+        ["Model", "State", "Control", "Chain", "Discrete", "ByPeriod", "EpsteinZin"], "asvfi.models.declaration"
+    ),
+    **dict.fromkeys(["box_cox", "total", "mean", "linked", "period"], "asvfi.models.declaration"),
     "ActiveSubspace": "asvfi.surrogates.active_subspace",
     "AutoSurrogate": "asvfi.surrogates.auto",
     "ASGP": "asvfi.surrogates.asgp",

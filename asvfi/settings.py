@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Method = Literal["lifted", "linear", "full"]
-ParameterValue = bool | float | list[float] | None
+ParameterValue = bool | float | list[float] | list[list[float]] | None
 
 
 class Settings(BaseModel):

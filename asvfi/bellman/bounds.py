@@ -53,7 +53,8 @@ def interior(model: Equations, states: States, controls: Array, scale: Array) ->
     """The controls, with those on or beyond a bound moved a little way inside it."""
     lower, upper = (stack(side, len(states), model.sectors) for side in model.bounds(model.named(states)))
     room = np.minimum(TO_BOUNDARY * (upper - lower), TO_BOUNDARY * scale[:, None])
-    return np.where(controls <= lower, lower + room, np.where(controls >= upper, upper - room, controls))
+    moved = np.where(controls <= lower, lower + room, np.where(controls >= upper, upper - room, controls))
+    return model.with_aggregates(states, moved)
 
 
 class Limits:
@@ -65,12 +66,12 @@ class Limits:
         self.limits = {bound: values[bound.side][bound.unknown] for bound in bounds}
 
     def clip(self, controls: Array, fallback: Array) -> Array:
-        """Clip controls in place. One that is not inside a singular bound takes its `fallback`."""
+        """Clip controls in place. One not inside a singular bound takes its `fallback`. Aggregates follow."""
         for bound, limit in self.limits.items():
             control = controls[:, bound.unknown]
             beyond = bound.outwards * (control - limit) >= 0
             np.copyto(control, fallback[:, bound.unknown] if bound.singular else limit, where=beyond)
-        return controls
+        return self.model.with_aggregates(self.states, controls)
 
     def sizes(self, controls: Array) -> Array:
         """What a step in each unknown is measured against: next to a singular bound, the distance from it."""
@@ -84,11 +85,11 @@ class Limits:
     def room(self, controls: Array, at: Lagrangian) -> dict[Bound, Field]:
         """The step that takes each unknown as far as it may go towards each of its bounds."""
         model, found = self.model, {}
-        kinks = len(model.unknowns) > len(model.controls)
-        switches = model.switches(model.named(self.states, controls)) if kinks else []
+        switches = model.switches(model.named(self.states, controls)) if model.kinks else []
         for bound, limit in self.limits.items():
-            if (kink := bound.unknown - len(model.controls)) >= 0:  # on a convex kink no optimum sits
-                limit = np.where(switches[kink] * at.gradient[bound.unknown] > 0, switches[kink] > 0, limit)
+            if bound.unknown in model.kinks:  # on a convex kink no optimum sits
+                switch = switches[model.kinks.index(bound.unknown)]
+                limit = np.where(switch * at.gradient[bound.unknown] > 0, switch > 0, limit)
             found[bound] = limit - controls[:, bound.unknown]
             if bound.singular:
                 distance = bound.outwards * found[bound]
@@ -97,9 +98,10 @@ class Limits:
         return found
 
     def touching(self, controls: Array) -> Array:
-        """Where (points, sectors) a control sits on a bound or on a kink."""
-        count = len(self.model.controls)
-        found: Field = ((controls[:, count:] > 0) & (controls[:, count:] < 1)).any(axis=1)
+        """Where (points, sectors) a control sits on a bound or on a kink, or an inequality binds."""
+        count, weights = len(self.model.controls), controls[:, self.model.kinks]
+        found: Field = ((weights > 0) & (weights < 1)).any(axis=1)
+        found |= (controls[:, [place for place, unequal in self.model.multipliers.items() if unequal]] > 0).any(axis=1)
         for bound, limit in self.limits.items():
             if bound.unknown < count:
                 found |= np.abs(controls[:, bound.unknown] - limit) <= 2 * NEAREST * self.scale[bound.unknown]

@@ -10,8 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from asvfi.models.calibrated import Range
 from asvfi.models.equations import Array, Equations, States
-from asvfi.value.axis import Axis
+from asvfi.value.axis import Axis, crowded
+
+
+def _axis(state: Range) -> Axis:
+    if state.chain:
+        return Axis(state.low, state.high, levels=tuple(state.chain.values))
+    return Axis.over(state.low, state.high, state.log)
 
 
 @dataclass(frozen=True)
@@ -23,10 +30,7 @@ class Box:
 
     @staticmethod
     def declared(model: Equations) -> "Box":
-        own, shared = (
-            [Axis.over(state.low, state.high, state.log) for state in ranges.values()]
-            for ranges in (model.declaration.states, model.declaration.shared_states)
-        )
+        own, shared = (list(map(_axis, ranges.values())) for ranges in (model.block.states, model.block.shared_states))
         return Box(own, shared)
 
     @property
@@ -62,6 +66,7 @@ def corner_states(model: Equations, box: Box, rng: np.random.Generator) -> State
     corners = np.unique(rng.choice([-1.0, 1.0], (64, count)), axis=0)
     t = np.tile(rng.permutation(corners)[:8, :, None], (2, 1, model.sectors))
     t[len(t) // 2 :, :, 1:] *= -1
+    t[:, model.tied_states] = t[:, model.tied_states, :1]
     own = np.stack([axis.at(t[:, place]) for place, axis in enumerate(box.own)], axis=1)
     shared = np.reshape([axis.at(rng.uniform(-1, 1, len(t))) for axis in box.shared], (-1, len(t))).T
     return box.clip(States(own, shared))
@@ -75,8 +80,7 @@ def draw_states(model: Equations, box: Box, count: int, rng: np.random.Generator
         return ((rng.permutation(count) + rng.random(count)) / count)[:, None]
 
     def edgewise() -> Array:
-        """Coordinates in [-1, 1], denser towards the ends, where polynomials need more data."""
-        return np.sin(1.2 * (2 * strata() - 1)) / np.sin(1.2)
+        return np.asarray(crowded(2 * strata() - 1))
 
     traits = model.sector_traits()
     traits = (traits - traits.mean(axis=1, keepdims=True)) / traits.std(axis=1, keepdims=True)
@@ -85,7 +89,7 @@ def draw_states(model: Equations, box: Box, count: int, rng: np.random.Generator
     own = np.empty((count, len(box.own), sectors))
     for place, axis in enumerate(box.own):
         t = edgewise()
-        if sectors > 1:
+        if sectors > 1 and place not in model.tied_states:
             other = np.where(strata() < 0.25, t + (edgewise() - t) * strata() ** 2 / 2, edgewise())
             whole = strata() < 0.15
             t, other = np.where(whole, -1.0, t), np.where(whole, 1.0, other)

@@ -6,15 +6,16 @@ quadrature within each sector. What is left of their spread is of order 1/sector
     E G(y') = G(E y') + tr(Hessian(G) Cov(y')) / 2 + O(sigma^4 / sectors^2).
 
 G is linear across the features, so two sigma points a feature give the trace and its derivative by E y'. Its
-derivative by the covariance shifts each sector's marginal value across the nodes.
+derivative by the covariance shifts each sector's marginal value across the nodes. Under Epstein-Zin
+preferences, the spread along G's own gradient costs a risk premium, to the same order.
 """
 
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
 from asvfi.bellman.quadrature import Quadrature
+from asvfi.bellman.risk import Preferences
 from asvfi.models.equations import Array
 from asvfi.value.function import ValueFunction
 from asvfi.value.lifting import Lifted
@@ -22,7 +23,7 @@ from asvfi.value.lifting import Lifted
 
 @dataclass(frozen=True)
 class Continuation:
-    """E V (points,), and its derivatives by each sector's next states.
+    """E V at each outer node, (points, outer), and its derivatives by each sector's next states.
 
     `marginal[s]` and `curvature[s][t]` are (points, outer, inner, sectors), to be averaged over the nodes. Sectors
     also interact through `border[s]` (points, 2 * features, sectors): with halves h and e, the Hessian holds
@@ -35,16 +36,18 @@ class Continuation:
     border: list[Array]
 
 
-def expect(fitted: ValueFunction, own: list[Array], shared: Array, rule: Quadrature) -> Continuation:
+def expect(
+    fitted: ValueFunction, own: list[Array], shared: Array, rule: Quadrature, preferences: Preferences | None = None
+) -> Continuation:
     """For next states on the nodes: `own[s]` is (points, outer, inner, sectors), `shared` (points * outer, shared)."""
     basis = fitted.basis
     lifting, dimension, count = basis.lifting, basis.leading, len(own)
-    cloud = Lifted(lifting, own, rule.inner.weights, len(rule.outer))
+    cloud = Lifted(lifting, own, rule.inner_weights, len(rule.outer))
     points, outer, inner, sectors = cloud.shape
     if not basis.link.axes:  # V is a sum over the sectors
         values, marginal, curvature = cloud.one_series(fitted.additive)
         return Continuation(
-            rule.mean(values).sum(axis=1), marginal, curvature, [np.zeros((points, 0, sectors))] * count
+            rule.inner_mean(values).sum(axis=2), marginal, curvature, [np.zeros((points, 0, sectors))] * count
         )
     lifted = cloud.coordinates().reshape(points * outer, -1)
     link = fitted.link(lifted, shared)
@@ -53,47 +56,63 @@ def expect(fitted: ValueFunction, own: list[Array], shared: Array, rule: Quadrat
     risk: list[Array] = []
     border = [np.zeros((points, 0, sectors))] * count
     if dimension:
-        both = np.concatenate(
-            [np.broadcast_to(basis.directions[:dimension], link.partners.shape), link.partners], axis=1
-        )
+        sides = [np.broadcast_to(basis.directions[:dimension], link.partners.shape), link.partners]
+        spread = inner > 1 and rule.spread
+        if spread and preferences:
+            aversion, rise = (
+                part.reshape(-1, 1) for part in preferences.curvature(sectors * value.reshape(points, -1))
+            )
+            more = series, sectors * aversion / 2 * series
+            sides = [np.concatenate([side, row[:, None]], axis=1) for side, row in zip(sides, more, strict=True)]
+        both = np.concatenate(sides, axis=1).reshape(points, outer, -1, len(lifting))
         rows = cloud.sum_series(lifting.differentiate(both, count).reshape(points, outer, -1, len(lifting)))
         slopes = [rows[:, :, axis::count] for axis in range(count)]
-        weights = [np.broadcast_to(at.slope * rule.inner.weights[:, None], cloud.shape) for at in cloud.where]
-        mean = [np.einsum("ncrqd,ncqd->ncrd", slope, weight) for slope, weight in zip(slopes, weights, strict=True)]
-        border = [np.einsum("ncrd,c->nrd", part, rule.outer.weights) if outer > 1 else part[:, 0] for part in mean]
-        if inner > 1 and rule.spread:
-            covariance, risk = _own_shocks(cloud, own, rule, slopes, mean)
-            more_value, more_series = _sigma_points(fitted, lifted, shared, covariance[:, : count + 1], value, series)
+        weights = [
+            np.broadcast_to(at.slope * rule.inner_weights * rule.outer_weights[:, :, None, None], cloud.shape)
+            for at in cloud.where
+        ]
+        border = [np.einsum("ncrqd,ncqd->nrd", slope, weight) for slope, weight in zip(slopes, weights, strict=True)]
+        if spread:
+            covariance, risk = _own_shocks(cloud, both, slopes)
+            more_value, more_series = _sigma_points(
+                fitted, lifted, shared, covariance[:, :dimension][:, : count + 1], value, series
+            )
+            if preferences:
+                along, (features, partners) = covariance[:, -1, :, None], (side[:, :-1] for side in sides)
+                variance = series[:, None] @ along
+                bent = features.swapaxes(1, 2) @ (partners @ along) + partners.swapaxes(1, 2) @ (features @ along)
+                more_value += sectors * aversion[:, 0] / 2 * variance[:, 0, 0]
+                more_series += sectors * (aversion * bent[:, :, 0] + sectors * rise / 2 * variance[:, 0] * series)
+                border = [np.delete(part, [dimension, 2 * dimension + 1], axis=1) for part in border]
             value, series = value + more_value, series + more_series
 
     marginal, curvature = cloud.jets(series.reshape(points, outer, -1))
     for axis, part in enumerate(risk):
         marginal[axis] += part
-    return Continuation(sectors * value.reshape(points, outer) @ rule.outer.weights, marginal, curvature, border)
+    return Continuation(sectors * value.reshape(points, outer), marginal, curvature, border)
 
 
-def _own_shocks(
-    cloud: Lifted, own: list[Array], rule: Quadrature, slopes: list[Array], mean: list[Array]
-) -> tuple[Array, list[Array]]:
-    """Cov(z', y') as (points * outer, features, members), and its derivative's part in each state's marginal value."""
+def _own_shocks(cloud: Lifted, both: Array, slopes: list[Array]) -> tuple[Array, list[Array]]:
+    """Cov(z', y') as (points * outer, features, members), and its derivative's part in each state's marginal value.
+
+    `both` (points, outer, rows, members) are the features and then their partners, with these `slopes` by each t.
+    """
     points, outer, _, sectors = cloud.shape
-    dimension = mean[0].shape[2] // 2
-    shocked = [axis for axis, state in enumerate(own) if state.shape[2] > 1]
-    covariance = np.zeros((dimension, points, outer, len(cloud.lifting)))
-    risk = [np.zeros(cloud.shape) for _ in own]
-    for nodes in rule.inner.nodes.T:
-        exposure = {axis: ((nodes * rule.inner.weights / sectors) @ own[axis])[:, :, None] for axis in shocked}
-        if not exposure:
-            continue
-        response = reduce(np.add, [mean[axis] * exposure[axis] for axis in shocked])
-        for axis in shocked:
-            scaled = cloud.where[axis].slope * exposure[axis]
-            fields = [scaled * response[:, :, feature, None] for feature in range(dimension)]
-            covariance += cloud.average_slope(cloud.average(fields), axis)
-        partner = np.roll(response, dimension, axis=2)
-        for axis, slope in enumerate(slopes):
-            risk[axis] += np.einsum("ncrqd,ncrd->ncqd", slope, partner) * (cloud.where[axis].slope * nodes[:, None])
-    return sectors * covariance.reshape(dimension, points * outer, -1).swapaxes(0, 1), risk
+    dimension, deviations = both.shape[2] // 2, cloud.sum_series(both)
+    beyond = {axis: at.beyond for axis, at in enumerate(cloud.where) if at.beyond is not None}
+    for axis, step in beyond.items():
+        deviations += slopes[axis] * step[:, :, None]
+    deviations -= np.einsum("ncrqd,ncqd->ncrd", deviations, np.broadcast_to(cloud.weights, cloud.shape))[:, :, :, None]
+    deviations /= sectors
+    features = list(deviations[:, :, :dimension].transpose(2, 0, 1, 3, 4))
+    covariance = cloud.average(features)
+    for axis, step in beyond.items():
+        covariance += cloud.average_slope(cloud.average([feature * step for feature in features]), axis)
+    partner = np.roll(deviations, dimension, axis=2)
+    risk = [
+        np.einsum("ncrqd,ncrqd->ncqd", slope, partner) * at.slope for slope, at in zip(slopes, cloud.where, strict=True)
+    ]
+    return covariance.reshape(dimension, points * outer, -1).swapaxes(0, 1), risk
 
 
 def _sigma_points(

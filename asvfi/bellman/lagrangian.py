@@ -1,11 +1,13 @@
 """The right side of the Bellman equation at given controls and prices, expanded to second order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from asvfi.bellman.continuation import expect
+from asvfi.bellman.continuation import Continuation, expect
 from asvfi.bellman.quadrature import Quadrature, on_nodes
+from asvfi.bellman.risk import Preferences
 from asvfi.models.equations import Array, Equations, Jet, States, stack
 from asvfi.models.expressions import Field, is_zero
 from asvfi.value.function import ValueFunction
@@ -27,14 +29,16 @@ def total(fields: list[Field]) -> Field:
 
 @dataclass(frozen=True)
 class Lagrangian:
-    """Fields broadcast to (points, sectors), and lists run over the variables: the unknowns, of which the first
-    `primal` are controls, then the states.
+    """Fields broadcast to (points, sectors), and lists run over the model's variables: the unknowns, then the states.
 
-    `hessian[variable][control]` is within a sector. Sectors interact through `border[variable]` (points, rows,
-    sectors), whose rows are the coupling constraints' slopes, then the continuation's h and e.
-    `moves[state][variable]` are the slopes of the expected `next_states`.
+    `hessian[variable][unknown]` is within a sector. Sectors interact through `border[variable]` (points, rows,
+    sectors), whose rows are the priced constraints' slopes, then the continuation's h and e. `moves[state][variable]`
+    are the slopes of the expected `next_states`. A tied variable's copies share its gradient evenly.
     """
 
+    model: Equations
+    unknowns: Array
+    prices: Array
     objective: Array
     constraints: Array
     discount: Array
@@ -44,25 +48,40 @@ class Lagrangian:
     border: list[Array]
     next_states: list[Field]
     moves: list[list[Field]]
-    prices: Array
-    inequality: Array
-    primal: int
 
-    @property
+    @cached_property
     def violation(self) -> Array:
-        """By how much each coupling constraint is broken, (points, constraints)."""
-        return np.abs(np.where(self.inequality, np.minimum(self.constraints, 0), self.constraints))
+        """By how much each priced constraint is broken, and then each of the others in each sector: (points, all)."""
+        found = [np.where(self.model.inequality, np.minimum(self.constraints, 0), self.constraints)]
+        for place, inequality in self.model.multipliers.items():
+            gap = np.broadcast_to(self.gradient[place], self.unknowns[:, place].shape)
+            found.append(np.minimum(gap, 0) if inequality else gap)
+        return np.abs(np.hstack(found))
+
+    def reach(self, size: Array) -> Array:
+        """How far (points, priced) steps of the unknowns' `size` can move each priced constraint."""
+        rows = [np.abs(border[:, : self.prices.shape[1]]) for border in self.border[: self.model.primal]]
+        return total([(slopes @ size[:, u, :, None])[:, :, 0] for u, slopes in enumerate(rows)])
 
     def feasible(self, size: Array, tolerance: float) -> Array:
-        """Where (points,) steps of `tolerance` times the unknowns' `size` could mend the coupling constraints."""
-        priced = len(self.inequality)
-        reach = total([(np.abs(self.border[u][:, :priced]) * size[:, u, None]).sum(axis=2) for u in range(self.primal)])
-        return (self.violation <= tolerance * reach).all(axis=1)
+        """Where (points,) steps of `tolerance` times the unknowns' `size` could mend the constraints."""
+        primal = range(self.model.primal)
+        own = [total([np.abs(self.hessian[m][u]) * size[:, u] for u in primal]) for m in self.model.multipliers]
+        return (self.violation <= tolerance * np.hstack([self.reach(size), *own])).all(axis=1)
 
-    def magnitude(self, variable: int) -> Field:
-        """About the size of the terms that cancel in a variable's first-order condition."""
-        priced = [np.abs(price[:, None] * self.border[variable][:, n]) for n, price in enumerate(self.prices.T)]
-        return total([np.abs(self.future[variable]), *priced])
+    @cached_property
+    def magnitudes(self) -> list[Field]:
+        """About the size of the terms that cancel in each unknown's first-order condition."""
+        prices, found = np.abs(self.prices)[:, None], []
+        for u in range(len(self.model.unknowns)):
+            terms = [
+                np.abs(self.future[u]),
+                *(np.abs(times(self.hessian[m][u], self.unknowns[:, m])) for m in self.model.multipliers),
+            ]
+            found.append(
+                total([*terms, (prices @ np.abs(self.border[u][:, : prices.shape[2]]))[:, 0]] if prices.size else terms)
+            )
+        return found
 
 
 def next_nodes(
@@ -88,13 +107,16 @@ def expand(
     prices: Array,
     push: Array | None = None,
 ) -> Lagrangian:
-    """At unknowns (points, unknowns, sectors) and prices (points, constraints). `push` adds a linear term."""
-    points, sectors = len(states), model.sectors
+    """At unknowns (points, unknowns, sectors) and prices (points, priced rows). `push` adds a linear term."""
+    points, sectors, rule = len(states), model.sectors, rule.at(model, states)
     reward, gradient, hessian, coupling = model.period(model.named(states, controls, prices))
     own, shared, jets = next_nodes(model, rule, states, controls)
-    ahead = expect(fitted, own, shared, rule)
-    discount = model.discount(states)
+    preferences = Preferences.at(model, states) if rule.averse else None
+    ahead, discount = expect(fitted, own, shared, rule, preferences), model.discount(states)
     beta = float(discount[0]) if not np.ptp(discount) else discount[:, None]
+    later, bends = (rule.outer_weights * ahead.value).sum(axis=1), None
+    if preferences:
+        later, ahead, bends = _risk_adjusted(preferences, ahead, rule, jets)
     means: dict[int, Array] = {}
 
     def expected(factor: Field, field: Array) -> Field:
@@ -107,7 +129,7 @@ def expand(
             means[id(field)] = beta * rule.mean(field)
         return times(rule.mean(factor), means[id(field)])
 
-    axes = range(len(jets))
+    axes, priced = range(len(jets)), len(model.inequality)
     moves = [[rule.mean(slope) for slope in jet.slopes] for jet in jets]
     future, border = [], []
     for variable in range(len(gradient)):
@@ -119,20 +141,65 @@ def expand(
                 for s in axes
                 for t in axes
             ]
-            hessian[variable][control] = total([hessian[variable][control], *parts])
-        rows = np.empty((points, len(coupling) + ahead.border[0].shape[1], sectors))
-        for place, (_, slopes) in enumerate(coupling):
-            rows[:, place] = slopes[variable]
-        rows[:, len(coupling) :] = total([times(with_rows(moves[s][variable]), ahead.border[s]) for s in axes])
+            if bends and sectors == 1:
+                parts.append(beta * (bends[0][variable] * bends[1][control]).sum(axis=1))
+            dual = model.primal <= min(variable, control) and variable < len(model.unknowns)
+            hessian[variable][control] = 0.0 if dual else total([hessian[variable][control], *parts])
+        rows = np.zeros((points, priced + ahead.border[0].shape[1], sectors))
+        for (span, matrix), (_, slopes) in zip(model.priced, coupling, strict=True):
+            if not is_zero(slope := with_rows(slopes[variable])):
+                rows[:, span] += slope if matrix is None else matrix * slope
+        rows[:, priced:] = total([times(with_rows(moves[s][variable]), ahead.border[s]) for s in axes])
+        if bends and sectors > 1:
+            first, h, e = np.split(rows, [priced, (priced + rows.shape[1]) // 2], axis=1)
+            rows = np.concatenate([first, h, bends[0][variable], e, sectors / 2 * bends[1][variable]], axis=1)
         border.append(rows)
-    sums = stack([reward, *(term for term, _ in coupling)], points, sectors).sum(axis=2)
-    gradient = [total([now, later]) for now, later in zip(gradient, future, strict=True)]
-    objective = sums[:, 0] + discount * ahead.value
+    fields, constraints = stack([reward, *(term for term, _ in coupling)], points, sectors), np.zeros((points, priced))
+    for (span, matrix), term in zip(model.priced, fields[:, 1:].swapaxes(0, 1), strict=True):
+        constraints[:, span] += term.sum(axis=1, keepdims=True) if matrix is None else term @ matrix.T
+    gradient = [total([now, then]) for now, then in zip(gradient, future, strict=True)]
+    objective = fields[:, 0].sum(axis=1) + discount * later
     if push is not None:
         objective = objective + (push * controls).sum(axis=(1, 2))
         gradient[: push.shape[1]] = map(np.add, gradient, push.swapaxes(0, 1))
-    fields = gradient, future, hessian, border, [*map(rule.mean, own)], moves
-    return Lagrangian(objective, sums[:, 1:], discount, *fields, prices, model.inequality, len(model.controls))
+    for variable in model.tied:
+        gradient[variable], future[variable] = shared_out(gradient[variable]), shared_out(future[variable])
+    jet = gradient, future, hessian, border
+    return Lagrangian(model, controls, prices, objective, constraints, discount, *jet, [*map(rule.mean, own)], moves)
+
+
+def _risk_adjusted(
+    preferences: Preferences, ahead: Continuation, rule: Quadrature, jets: list[Jet]
+) -> tuple[Array, Continuation, tuple[list[Array], list[Array]] | None]:
+    """The certainty equivalent over the outer nodes, and the continuation weighted by its slopes.
+
+    Beside them are two factors of its own Hessian, for each variable (points, outer, sectors), if there is any risk.
+    """
+    equivalent = preferences.equivalent(ahead.value, rule.outer_weights)
+    if len(rule.outer) == 1:
+        return equivalent.value, ahead, None
+    deviations, weights = [], (rule.outer_weights * equivalent.ratios)[:, None]
+    for slopes in zip(*(jet.slopes for jet in jets), strict=True):
+        slope = rule.inner_mean(total(list(map(times, slopes, ahead.marginal))) + np.zeros_like(ahead.marginal[0]))
+        deviations.append(slope / equivalent.growth[:, :, None] - weights @ slope)
+    ratios = equivalent.ratios[:, :, None, None]
+    weighted = replace(
+        ahead,
+        marginal=[ratios * field for field in ahead.marginal],
+        curvature=[[ratios * field for field in row] for row in ahead.curvature],
+    )
+    return equivalent.value, weighted, (deviations, [equivalent.curvatures[:, :, None] * part for part in deviations])
+
+
+def border_rows(model: Equations, fitted: ValueFunction, rule: Quadrature) -> int:
+    """The size of the dense part of Newton's equations: priced rows, tied unknowns, and the continuation's rows."""
+    nodes = len(rule.outer) * (rule.averse and len(rule.outer) > 1 and model.sectors > 1)
+    return len(model.inequality) + len(model.tied_unknowns) + 2 * (fitted.basis.leading + nodes)
+
+
+def shared_out(field: Field) -> Field:
+    """A field's mean over the sectors."""
+    return np.mean(field, axis=-1, keepdims=True) if np.ndim(field) else field
 
 
 def with_rows(field: Field) -> Field:

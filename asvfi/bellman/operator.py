@@ -13,8 +13,8 @@ import numpy as np
 
 from asvfi.bellman.bounds import Limits, find_bounds, finite_parts, interior
 from asvfi.bellman.box import Box, draw_states
-from asvfi.bellman.lagrangian import expand, times, total
-from asvfi.bellman.newton import Newton, Response, constrained_step
+from asvfi.bellman.lagrangian import border_rows, expand, times, total
+from asvfi.bellman.newton import Newton, Response, constrained_step, least_squares_multipliers
 from asvfi.bellman.quadrature import Quadrature, Rungs, on_nodes
 from asvfi.models.equations import Array, Equations, States, stack
 from asvfi.models.expressions import is_zero
@@ -100,14 +100,14 @@ class _Line(_ByState):
     prices: Array
     objective: Array
     violation: Array
+    penalty: Array
     step: Array
     price_step: Array
     length: Array
     share: Array
 
     def or_back_to(self, old: "_Line") -> "_Line":
-        penalty = PENALTY * np.abs(old.prices + old.price_step)
-        gain = self.objective - old.objective - (penalty * (self.violation - old.violation)).sum(axis=1)
+        gain = self.objective - old.objective - (old.penalty * (self.violation - old.violation)).sum(axis=1)
         refused = ~(np.isfinite(self.length) & ((gain > 0) | (self.length < np.maximum(old.length / 2, LOCAL_STEP))))
         if refused.any():
             assign(self, refused, old, refused)
@@ -154,7 +154,15 @@ class Bellman:
             reach = max(np.mean(np.abs(jet.slopes[u] * pace)) for jet, pace in zip(jets, paces, strict=True))
             width = np.mean(upper[0, u] - lower[0, u]) or np.inf
             scale[u] = min(SMALL_MOVE / reach if 0 < reach < np.inf else scale[u], SMALL_MOVE * width)
-        scale[len(model.controls) :] = 1.0
+        scale[model.kinks] = 1.0
+        guess = interior(model, centre, model.guess(centre), scale)
+        _, slopes, hessian, _ = model.period(model.named(centre, guess, np.zeros((1, len(model.inequality)))))
+        for place in model.multipliers:  # the reward's slope over the constraint's
+            gain, cost = (
+                np.abs(stack(row[: model.primal], 1, model.sectors)[0]).mean(axis=1) for row in (slopes, hessian[place])
+            )
+            ratio = SMALL_MOVE * (gain @ scale[: model.primal]) / (cost @ scale[: model.primal])
+            scale[place] = ratio if 0 < ratio < np.inf else 1.0
         return scale
 
     def _unless_regular(self, place: int, axis: Axis, centre: States) -> Axis:
@@ -189,7 +197,13 @@ class Bellman:
     def under(self, rungs: Rungs) -> "Bellman":
         """The same operator with another quadrature."""
         other = copy(self)
-        other.rule = Quadrature.of(self.model, rungs)
+        other.rule = replace(Quadrature.of(self.model, rungs), averse=self.rule.averse)
+        return other
+
+    def neutral(self) -> "Bellman":
+        """The same operator with plain expectations, whatever the preferences."""
+        other = copy(self)
+        other.rule = replace(self.rule, averse=False)
         return other
 
     def within(self, box: Box) -> "Bellman":
@@ -216,6 +230,7 @@ class Bellman:
         basis, model = fitted.basis, self.model
         rows = len(basis.lifting) + 2 * basis.leading * len(model.states) + 8
         numbers = len(self.rule.outer) * (rows * len(self.rule.inner) * model.sectors + len(basis) * 2)
+        numbers += len(model.inequality) * len(model.unknowns) * model.sectors * 4
         numbers += fitting * row_size(basis, len(model.states) * model.sectors) // 2
         parts = min(count, max(1, -(-count // max(1, _CACHED_NUMBERS // numbers))))
         return (slice(count * part // parts, count * (part + 1) // parts) for part in range(parts))
@@ -256,7 +271,7 @@ class Bellman:
         Unless it is to `persist`, it tries no continuation.
         """
         model, choice = self.model, Choice.blank(self.model, len(states))
-        points, rows = len(states) * respond, len(model.inequality) + 2 * fitted.basis.leading
+        points, rows = len(states) * respond, border_rows(model, fitted, self.rule)
         unknowns, own = len(model.unknowns), len(model.states)
         response = Response(
             *(np.zeros((points, *shape, model.sectors)) for shape in ((unknowns, own), (rows, unknowns), (rows, own)))
@@ -294,18 +309,13 @@ class Bellman:
         return choice
 
     def start(self, fitted: ValueFunction, states: States, start: Choice | None) -> tuple[Array, Array]:
-        """Controls within their bounds, and prices that come closest to making them optimal."""
+        """Controls within their bounds, and multipliers and prices that come closest to making them optimal."""
         model, controls = self.model, self.guess(states)
         prices = np.zeros((len(states), len(model.inequality)))
-        if prices.size and (start is None or not start.solved.all()):
+        if (prices.size or model.multipliers) and (start is None or not start.solved.all()):
             at = expand(model, fitted, self.rule, states, controls, prices)
-            count, unit = len(model.controls), np.eye(prices.shape[1])
-            size = self.limits(states).sizes(controls)[:, :count].reshape(len(states), 1, -1)
-            slopes = np.concatenate([rows[:, : len(unit)] for rows in at.border[:count]], axis=2) * size
-            gains = stack(at.gradient[:count], len(states), model.sectors).reshape(len(states), 1, -1) * size
-            normal = np.nan_to_num(slopes @ slopes.swapaxes(1, 2)) * (1 + 1e-9 * unit) + 1e-100 * unit
-            prices = -np.linalg.solve(normal, slopes @ gains.swapaxes(1, 2))[:, :, 0]
-            prices = np.where(model.inequality, np.maximum(prices, 0), prices)
+            prices, steps = least_squares_multipliers(at, self.limits(states).sizes(controls))
+            controls[:, model.primal :] += steps
         if start is not None:
             warm = self.limits(states).clip(start.controls.copy(), controls)
             controls[start.solved], prices[start.solved] = warm[start.solved], start.prices[start.solved]
@@ -325,12 +335,13 @@ class Bellman:
         model, limits = self.model, self.limits(states)
         controls, prices = self.start(fitted, states, start)
         line: _Line | None = None
+        chosen, multipliers = [*range(len(model.controls)), *model.kinks], list(model.multipliers)
         for _ in range(MOST_STEPS if start is None else MOST_WARM_STEPS):
             at = expand(model, fitted, self.rule, states, controls, prices, push)
             size = limits.sizes(controls)
             newton, settled = constrained_step(at, limits.room(controls, at), size, self.tolerance)
             reach, (down, either) = (
-                (np.abs(newton.controls) / size).max(axis=(1, 2)),
+                (np.abs(newton.controls) / size)[:, chosen].max(axis=(1, 2)),
                 _towards_poles(newton, fitted.basis.lifting.axes),
             )
             length = np.maximum(reach, either)
@@ -347,7 +358,9 @@ class Bellman:
             share = np.minimum(
                 LONGEST_STEP / np.maximum(reach, LONGEST_STEP), TOWARDS_POLE / np.maximum(down, TOWARDS_POLE)
             )
-            new = _Line(controls, prices, at.objective, at.violation, newton.controls, newton.prices, length, share)
+            own = (controls[:, multipliers] + newton.controls[:, multipliers]).reshape(len(states), -1)
+            merit = at.objective, at.violation, PENALTY * np.abs(np.hstack([prices + newton.prices, own]))
+            new = _Line(controls, prices, *merit, newton.controls, newton.prices, length, share)
             line = new if line is None else new.or_back_to(line)
             going = ~stationary & np.isfinite(line.length) & (line.share * np.maximum(line.length, 1) > SHORTEST_SHARE)
             if not going.any():
@@ -371,7 +384,10 @@ class Bellman:
             for s, slope in enumerate(slopes[bound.side][bound.unknown]):
                 gradient[:, s] += times(slope, multiplier)
                 following[bound.unknown][s] = total([following[bound.unknown][s], times(slope, mask)])
-        gain = total([(newton.controls[:, u] * at.gradient[u]).sum(axis=1) for u in range(at.primal)])
+        gradient[:, model.tied_states] = gradient[:, model.tied_states].mean(axis=2, keepdims=True)
+        gain = total([(newton.controls[:, u] * at.gradient[u]).sum(axis=1) for u in range(model.primal)])
+        for place in model.multipliers:
+            gain += ((2 * at.unknowns[:, place] + newton.controls[:, place]) * at.gradient[place]).sum(axis=1)
         value = at.objective + ((at.prices + newton.prices / 2) * at.constraints).sum(axis=1) + gain / 2
         solved = newton.concave & np.isfinite(gradient).all(axis=(1, 2))
         return Choice(controls, at.prices + newton.prices, value, gradient, solved, ~solved), following

@@ -1,12 +1,10 @@
 """The values of a shock at which a transition jumps or kinks, so that each piece can be integrated by its own rule."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from asvfi.errors import InputError
 from asvfi.models.calibrated import CalibratedModel
-from asvfi.models.expressions import Field, Tree, evaluate, symbols_in
+from asvfi.models.expressions import AGGREGATES, Field, Tree, branches, evaluate, rewritten, symbols_in
 from asvfi.models.kinks import probe
 
 WIDEST_SHOCK = 9.0
@@ -16,14 +14,6 @@ _GRID = 3601
 _BISECTIONS = 50
 _CONTINUOUS = 1e-9
 """Branches that meet to within this share of their size make a kink and not a jump."""
-
-
-def _branchings(tree: Tree) -> Iterator[Tree]:
-    if isinstance(tree, list):
-        if tree[0] == "where":
-            yield tree
-        for part in tree[1:]:
-            yield from _branchings(part)
 
 
 def _crossings(condition: Tree, shock: str, values: dict[str, Field]) -> tuple[np.ndarray, np.ndarray]:
@@ -44,6 +34,9 @@ def _jumps(model: CalibratedModel, branching: Tree, shock: str) -> bool:
     """Whether the branches differ where the shock moves the condition from one to the other."""
     values: dict[str, Field] = {name: np.ravel(value) for name, value in probe(model).items()}
     values |= {name: values[name][0] for name in model.parameters}
+    branching = rewritten(
+        branching, lambda part: part[-1] if isinstance(part, list) and part[0] in AGGREGATES else part
+    )
     values |= dict.fromkeys(model.shocks + model.common_shocks, 0.0)
     column, at = _crossings(branching[1], shock, values)
     there = {name: value[column] if np.ndim(value) else value for name, value in values.items()} | {shock: at}
@@ -52,10 +45,12 @@ def _jumps(model: CalibratedModel, branching: Tree, shock: str) -> bool:
 
 
 def shock_breaks(model: CalibratedModel) -> dict[str, tuple[float, ...]]:
-    """Each shock's breaks. A jump that moves with the states, the controls or another shock is refused."""
-    found: dict[str, set[float]] = {name: set() for name in model.shocks + model.common_shocks}
+    """Each normal shock's breaks. A jump that moves with the states, the controls or another shock is refused."""
+    found: dict[str, set[float]] = {
+        name: set() for name in model.shocks + model.common_shocks if name not in model.distributions
+    }
     for state, tree in model.transition.items():
-        for branching in _branchings(tree):
+        for branching in (part for part in branches(tree) if part[0] == "where"):
             names = symbols_in(branching[1])
             for shock in sorted(names & set(found)):
                 if not (others := sorted(names - {shock, *model.parameters})):

@@ -4,15 +4,28 @@ from pydantic import BaseModel, ConfigDict
 
 from asvfi.models.expressions import Tree
 
+PERIOD = "period"
+
 
 class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
+class Outcomes(_Frozen):
+    """Rising values and their probabilities: one row for a discrete shock, and one from each value for a chain."""
+
+    values: list[float]
+    rows: list[list[float]]
+
+
 class Range(_Frozen):
+    """A state that has a `start` was declared without a range, and this one is a guess."""
+
     low: float
     high: float
     log: bool
+    start: float | None = None
+    chain: Outcomes | None = None
 
 
 class ControlTrees(_Frozen):
@@ -24,14 +37,22 @@ class ControlTrees(_Frozen):
 
 
 class Constraint(_Frozen):
-    """The sum of `term` over the sectors is zero or, for an inequality, at least zero."""
+    """`term`, or in a coupling constraint its sum over the sectors, is zero or, for an inequality, at least zero."""
 
     term: Tree
     inequality: bool
 
 
+class Risk(_Frozen):
+    risk_aversion: Tree
+    elasticity: Tree
+
+
 class CalibratedModel(_Frozen):
-    """The `uncertain` parameters are the last of the shared states."""
+    """The `uncertain` parameters are the last of the shared states. With a `horizon`, the period is the first.
+
+    A chain has no transition, and `total` is written as a multiple of `mean`.
+    """
 
     sectors: int
     states: dict[str, Range]
@@ -46,3 +67,11 @@ class CalibratedModel(_Frozen):
     coupling: list[Constraint]
     quantities: dict[str, Tree]
     uncertain: list[str]
+    shared_controls: dict[str, ControlTrees] = {}
+    constraints: list[Constraint] = []
+    matrices: dict[str, list[list[float]]] = {}
+    distributions: dict[str, Outcomes] = {}
+    horizon: int | None = None
+    terminal: Tree = 0.0
+    by_period: dict[str, list[float]] = {}
+    risk: Risk | None = None

@@ -2,7 +2,7 @@
 
 import importlib
 import itertools
-import re
+import reprlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,19 @@ from typing import Any
 import numpy as np
 
 from asvfi.errors import InputError, nearest
-from asvfi.models.calibrated import CalibratedModel
-from asvfi.models.declaration import Model
-from asvfi.models.expressions import NOT_A_NUMBER, Field, Tree, evaluate, symbols_in
+from asvfi.models.calibrated import PERIOD, CalibratedModel
+from asvfi.models.declaration import ByPeriod, Model
+from asvfi.models.expressions import NOT_A_NUMBER, Field, Tree, differs_by_sector, evaluate, rewritten, symbols_in
+from asvfi.models.grammar import check_grammar, matrices_in, places
+from asvfi.models.outcomes import checked_outcomes
 from asvfi.user_code import blaming, defined_in
 
 BUILT_IN = ("growth", "irbc", "brock_mirman")
+MOST_PERIODS = 10_000
+MOST_LINKED_SECTORS = 1000
+"""With `linked`, a maximisation is a dense solve over the sectors."""
+AROUND_START = 0.1
+"""The first guess at the range of a state that has only a start, as a share of that start."""
 
 
 def find_model(model: Any, sectors: int) -> Model:
@@ -43,123 +50,164 @@ def calibrate(
 ) -> CalibratedModel:
     """The declaration at given parameter values, with numeric ranges. Uncertain parameters become shared states."""
     declared = model.as_json()
-    _check_symbols(declared)
+    check_grammar(declared)
     for name in [*parameters, *uncertain]:
         if name not in declared["parameters"]:
             raise InputError(f"the model has no parameter {name!r}; {nearest(name, declared['parameters'])}")
     if both := sorted(set(parameters) & set(uncertain)):
         raise InputError(f"{both[0]!r} is given under both parameters and uncertain; keep one")
     given = {name: value for name, value in {**declared["parameters"], **parameters}.items() if name not in uncertain}
-    unset = {name for name, value in given.items() if value is None}
-    for control in declared["controls"].values():
-        for side in ("lower", "upper"):
-            if symbols_in(control[side]) & unset:
-                control[side] = None
-        control["guess"] = _without(control["guess"], unset)
-    for place, tree, _ in _expressions(declared):
-        if missing := sorted(symbols_in(tree) & unset):
-            raise InputError(f"parameter {missing[0]!r} needs a value: {place} uses it")
-    fixed = {name: _parameter(name, value, sectors) for name, value in given.items() if name not in unset}
+    _drop_unset(declared, {name for name, value in given.items() if value is None})
+    matrices = {name: _matrix(name, given.get(name), sectors) for name in sorted(matrices_in(declared))}
+    timed = {
+        name: _by_period(name, value, declared)
+        for name, value in given.items()
+        if isinstance(declared["parameters"][name], ByPeriod) and value is not None
+    }
+    fixed = {
+        name: _parameter(name, value, sectors)
+        for name, value in given.items()
+        if value is not None and name not in matrices | timed
+    }
+    _check_places(declared, {name for name, value in fixed.items() if np.ndim(value)}, set(timed), set(uncertain))
+    declared = _without_totals(declared, sectors)
 
     corners = np.array(list(itertools.product(*uncertain.values())))
-    values = fixed | {name: corners[:, [place]] for place, name in enumerate(uncertain)}
-    _check_values(declared, values, {name for name, value in fixed.items() if np.ndim(value)})
+    values = fixed | matrices | {name: corners[:, [place]] for place, name in enumerate(uncertain)}
+    values |= {name: path[: declared["horizon"], None, None] for name, path in timed.items()}
+    _check_values(declared, values)
     for name, state in (declared["states"] | declared["shared_states"]).items():
-        low, high = float(np.min(evaluate(state["low"], values))), float(np.max(evaluate(state["high"], values)))
-        if not -np.inf < low < high < np.inf:
-            raise InputError(f"state {name!r} has the empty or unbounded range [{low:g}, {high:g}]")
-        state.update(low=low, high=high, log=bool(state["log"] and low > 0))
+        state.update(_range(name, state, values))
+    for name, outcomes in declared["distributions"].items():
+        declared["distributions"][name] = checked_outcomes(name, outcomes, values, chain=False)
+    if horizon := declared["horizon"]:
+        declared["shared_states"] = {PERIOD: {"low": 0, "high": horizon, "log": False}} | declared["shared_states"]
+        declared["transition"][PERIOD] = ["add", PERIOD, 1.0]
     for name, (low, high) in uncertain.items():
         declared["shared_states"][name] = {"low": low, "high": high, "log": 0 < 3 * low < high}
         declared["transition"][name] = name
-    del declared["requirements"]
-    listed = {name: np.asarray(value).tolist() for name, value in fixed.items()}
-    return CalibratedModel(**declared | {"sectors": sectors, "parameters": listed, "uncertain": list(uncertain)})
+    for part, arrays in {"parameters": fixed, "matrices": matrices, "by_period": timed}.items():
+        declared[part] = {name: np.asarray(value).tolist() for name, value in arrays.items()}
+    return CalibratedModel(**declared, sectors=sectors, uncertain=list(uncertain))
 
 
-def _without(tree: Tree, unset: set[str]) -> Tree:
-    """The tree with NaN for each unset parameter, so that a comparison with it is false."""
-    if isinstance(tree, list):
-        return [tree[0], *(_without(operand, unset) for operand in tree[1:])]
-    return NOT_A_NUMBER if tree in unset else tree
+def _drop_unset(declared: dict[str, Any], unset: set[str]) -> None:
+    """An unset parameter switches off its bounds. In a guess it is NaN, so that a comparison with it is false."""
+    for control in (declared["controls"] | declared["shared_controls"]).values():
+        for side in ("lower", "upper"):
+            if symbols_in(control[side]) & unset:
+                control[side] = None
+        control["guess"] = rewritten(
+            control["guess"], lambda part: NOT_A_NUMBER if isinstance(part, str) and part in unset else part
+        )
+    for place in places(declared):
+        if missing := sorted(symbols_in(place.tree) & unset):
+            raise InputError(f"parameter {missing[0]!r} needs a value: {place.where} uses it")
 
 
-def _parameter(name: str, value: Any, sectors: int) -> Field:
+def _without_totals(declared: Any, sectors: int) -> Any:
+    """A copy of the declaration's expressions in which each total is a multiple of a mean."""
+
+    def rule(part: Tree) -> Tree:
+        return ["mul", sectors, ["mean", part[1]]] if isinstance(part, list) and part[0] == "total" else part
+
+    def copied(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: copied(value) for key, value in item.items()}
+        if isinstance(item, list) and item and isinstance(item[0], str):
+            return rewritten(item, rule)
+        return list(map(copied, item)) if isinstance(item, list) else item
+
+    names = {part: declared[part] for part in ("shocks", "common_shocks", "parameters")}
+    return copied({part: item for part, item in declared.items() if part not in names}) | names
+
+
+def _numbers(name: str, value: Any, wanted: str) -> Field:
     try:
         array = np.asarray(value, float)
     except (TypeError, ValueError):
-        raise InputError(f"parameter {name!r} must be a number or one number a sector, not {value!r}") from None
-    if array.shape not in ((), (sectors,)):
-        raise InputError(f"parameter {name!r} has {array.size} values for {sectors} sectors; give one, or one a sector")
+        raise InputError(f"parameter {name!r} must be {wanted}, not {reprlib.repr(value)}") from None
     if not np.isfinite(array).all():
         raise InputError(f"parameter {name!r} must be finite")
+    return array
+
+
+def _parameter(name: str, value: Any, sectors: int) -> Field:
+    array = _numbers(name, value, "a number or one number a sector")
+    if array.ndim > 1:
+        raise InputError(f"parameter {name!r} is a matrix, but no asvfi.linked uses it")
+    if array.shape not in ((), (sectors,)):
+        raise InputError(f"parameter {name!r} has {array.size} values for {sectors} sectors; give one, or one a sector")
     return array if np.ptp(array) else float(array.flat[0])
 
 
-def _expressions(declared: dict[str, Any]) -> list[tuple[str, Tree, set[str]]]:
-    """Each expression of a declaration: where it stands, its tree, and the names that it may use."""
-    parameters = set(declared["parameters"])
-    shared = parameters | set(declared["shared_states"])
-    states = shared | set(declared["states"])
-    block = states | set(declared["controls"])
-    common = set(declared["common_shocks"])
-    found = [("the reward", declared["reward"], block), ("the discount", declared["discount"], shared)]
-    found += [("a coupling constraint", constraint["term"], block) for constraint in declared["coupling"]]
-    found += [(f"requirement {text!r}", tree, parameters) for text, tree in declared["requirements"].items()]
-    found += [(f"quantity {name!r}", tree, block) for name, tree in declared["quantities"].items()]
-    for name, state in (declared["states"] | declared["shared_states"]).items():
-        found += [(f"the range of {name!r}", state[side], parameters) for side in ("low", "high")]
-    for name, control in declared["controls"].items():
-        found += [(f"the {part} of control {name!r}", tree, states) for part, tree in control.items()]
-    for name, tree in declared["transition"].items():
-        allowed = shared if name in declared["shared_states"] else block | set(declared["shocks"])
-        found.append((f"the transition of {name!r}", tree, allowed | common))
-    return found
+def _matrix(name: str, value: Any, sectors: int) -> Field:
+    if value is None:
+        raise InputError(f"the matrix {name!r} cannot be uncertain")
+    if sectors > MOST_LINKED_SECTORS:
+        raise InputError(f"a model with linked may have {MOST_LINKED_SECTORS:,} sectors, and this has {sectors:,}")
+    array = _numbers(name, value, "a matrix of numbers")
+    if array.shape != (sectors, sectors):
+        shape = " by ".join(map(str, array.shape)) or "one number"
+        raise InputError(
+            f"linked needs the parameter {name!r} to be a {sectors} by {sectors} matrix, and it is {shape}"
+        )
+    return array
 
 
-def _check_symbols(declared: dict[str, Any]) -> None:
-    kinds = ("states", "shared_states", "controls", "shocks", "common_shocks", "parameters")
-    kind_of: dict[str, str] = {}
-    for kind in kinds:
-        for name in declared[kind]:
-            if name in kind_of:
-                raise InputError(f"{name!r} is declared twice: among the {kind_of[name]} and the {kind}")
-            if not name.isidentifier():
-                raise InputError(f"{name!r} cannot name a symbol: use letters, digits and underscores")
-            kind_of[name] = kind
-    if not declared["states"] or not declared["controls"]:
-        raise InputError("a model needs at least one state and one control")
-    for name in declared["quantities"]:
-        if "/" in name or name != name.strip() or not name.isprintable() or not re.match(r"\w", name):
-            raise InputError(f"{name!r} cannot name a quantity in a NetCDF file: start with a letter, and use no '/'")
-    states = declared["states"] | declared["shared_states"]
-    dimensions = {"point", "sector", "path", "period", "shock", "statistic", "value", "horizon"}
-    taken = dimensions | {f"next_{name}" for name in states}
-    for name in [*states, *declared["controls"], *declared["quantities"]]:
-        if name in taken or (name in declared["quantities"] and name in kind_of):
-            raise InputError(f"the name {name!r} is taken in the results; choose another")
-    for name in sorted(set(states) ^ set(declared["transition"])):
-        raise InputError(f"state {name!r} has no transition" if name in states else f"{name!r} is not a declared state")
-    for place, tree, allowed in _expressions(declared):
-        for name in sorted(symbols_in(tree) - allowed):
-            if name in kind_of:
-                raise InputError(f"{place} cannot depend on {name!r}, one of the {kind_of[name].replace('_', ' ')}")
-            raise InputError(f"{place} uses the undeclared symbol {name!r}; {nearest(name, kind_of)}")
-    for number, constraint in enumerate(declared["coupling"], 1):
-        if not symbols_in(constraint["term"]) & set(declared["controls"]):
-            raise InputError(f"coupling constraint {number} holds no control, so no choice can meet it")
+def _by_period(name: str, value: Any, declared: dict[str, Any]) -> Field:
+    """One value for each period, and for the terminal one if the terminal value uses it."""
+    if not declared["horizon"]:
+        raise InputError(f"parameter {name!r} is ByPeriod, which needs a horizon")
+    array = _numbers(name, value.values if isinstance(value, ByPeriod) else value, "one number a period")
+    needed = declared["horizon"] + (name in symbols_in(declared["terminal"]))
+    if array.ndim > 1 or (array.ndim and len(array) < needed):
+        raise InputError(f"parameter {name!r} needs one number for each of {needed} periods, and has {array.shape}")
+    return array[:needed] if array.ndim else np.full(needed, array)
 
 
-def _check_values(declared: dict[str, Any], values: dict[str, Field], by_sector: set[str]) -> None:
-    shared = {f"the transition of {name!r}": declared["transition"][name] for name in declared["shared_states"]}
-    for place, tree in {"the discount": declared["discount"], **shared}.items():
-        for name in sorted(symbols_in(tree) & by_sector):
-            raise InputError(f"parameter {name!r} must be the same in all sectors: {place} uses it")
+def _check_places(declared: dict[str, Any], by_sector: set[str], timed: set[str], uncertain: set[str]) -> None:
+    """Refuse parameters that vary where they cannot."""
+    if (declared["horizon"] or 0) > MOST_PERIODS:
+        raise InputError(f"the horizon is {declared['horizon']:,} periods, and the limit is {MOST_PERIODS:,}")
+    for place in places(declared):
+        for name in sorted(differs_by_sector(place.tree, by_sector)) if place.shared else ():
+            raise InputError(f"parameter {name!r} must be the same in all sectors: {place.where} uses it")
+        names = symbols_in(place.tree)
+        for name in sorted(names & timed) if PERIOD not in place.allowed and "requirement" not in place.where else ():
+            raise InputError(f"parameter {name!r} must be the same in all periods: {place.where} uses it")
+        for name in sorted(names & uncertain) if place.where.startswith("the distribution") else ():
+            raise InputError(f"parameter {name!r} cannot be uncertain: {place.where} uses it")
+
+
+def _range(name: str, state: dict[str, Any], values: dict[str, Field]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    if "chain" in state:
+        found["chain"] = chain = checked_outcomes(name, state["chain"], values, chain=True)
+        low, high = chain.values[0], chain.values[-1]
+        if low == high:
+            raise InputError(f"the chain {name!r} has one value: make it a parameter")
+    elif "start" in state:
+        found["start"] = start = float(np.mean(evaluate(state["start"], values)))
+        room = AROUND_START * (abs(start) or 1.0)
+        low, high = start - room, start + room
+    else:
+        low, high = float(np.min(evaluate(state["low"], values))), float(np.max(evaluate(state["high"], values)))
+    if not -np.inf < low < high < np.inf:
+        raise InputError(f"state {name!r} has the empty or unbounded range [{low:g}, {high:g}]")
+    return found | {"low": low, "high": high, "log": bool(state["log"] and low > 0)}
+
+
+def _check_values(declared: dict[str, Any], values: dict[str, Field]) -> None:
     names = sorted(symbols_in(declared["discount"]))
     if set(names) <= set(values):
         discount = evaluate(declared["discount"], values)
-        if not np.all((discount > 0) & (discount < 1)):
-            raise InputError(f"the discount factor ({', '.join(names) or discount}) must lie strictly between 0 and 1")
+        if not np.all((discount > 0) & ((discount <= 1) if declared["horizon"] else (discount < 1))):
+            limits = "above 0 and at most at 1" if declared["horizon"] else "strictly between 0 and 1"
+            raise InputError(f"the discount factor ({', '.join(names) or discount}) must lie {limits}")
+    for part, tree in (declared["risk"] or {}).items():
+        if not np.all(evaluate(tree, values) > 0):
+            raise InputError(f"the {part.replace('_', ' ')} of Epstein-Zin preferences must be positive")
     for message, tree in declared["requirements"].items():
         if not np.all(evaluate(tree, values)):
             raise InputError(f"parameters: {message}")

@@ -1,27 +1,33 @@
 """How a user declares a model: one block, in SymPy expressions, repeated over the sectors.
 
-    V(x, s) = max_u  sum_j reward(x_j, u_j, s)  +  discount * E V(x', s')
-    x'_j = transition(x_j, u_j, s, own shocks_j, common shocks),     s' = transition(s, common shocks)
-    lower(x_j, s) <= u_j <= upper(x_j, s),     sum_j coupling(x_j, u_j, s) = 0
+    V(x, s) = max_{u, v}  sum_j reward(x_j, u_j, s, v, a)  +  discount * E V(x', s')
+    x'_j = transition(x_j, u_j, s, v, a, own shocks_j, common shocks),     s' = transition(s, v, a, common shocks)
+    lower(x_j, s) <= u_j <= upper(x_j, s),     constraints(x_j, u_j, s, v, a),     sum_j coupling(x_j, u_j, s, v, a) = 0
 
-All shocks are independent standard normal. Symbols are told apart by name alone.
+v are the shared controls, and a the aggregates `total`, `mean` and `linked`. Shocks are independent, and standard
+normal unless they are `Discrete`. Symbols are told apart by name alone.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from numbers import Integral
 from typing import Any
 
 import sympy
 
 from asvfi.errors import InputError
+from asvfi.models.calibrated import PERIOD
 from asvfi.models.expressions import NOT_A_NUMBER, Tree, absolute, larger, smaller
 
 Expression = Any  # a SymPy expression or a number
 Name = Any  # a SymPy symbol or its name
 
 _SILENT_ASSUMPTIONS = ("positive", "negative", "nonnegative", "nonpositive", "nonzero", "integer", "rational")
-_box_cox = sympy.Function("box_cox")
+_box_cox, _total, _mean, _linked = map(sympy.Function, ("box_cox", "total", "mean", "linked"))
+
+period = sympy.Symbol(PERIOD)
+"""The period of a model with a horizon, from 0."""
 
 
 def box_cox(x: Expression, power: Expression) -> Expression:
@@ -29,13 +35,81 @@ def box_cox(x: Expression, power: Expression) -> Expression:
     return _box_cox(x, power)
 
 
+def total(x: Expression) -> Expression:
+    """The sum of x over the sectors."""
+    return _total(x)
+
+
+def mean(x: Expression) -> Expression:
+    """The mean of x over the sectors."""
+    return _mean(x)
+
+
+def linked(matrix: Name, x: Expression) -> Expression:
+    """In sector j, the sum over i of matrix[j, i] * x_i. `matrix` is a parameter."""
+    if not isinstance(matrix, sympy.Symbol | str):
+        raise InputError("the first argument of linked must be a parameter's symbol; give its matrix in `parameters`")
+    return _linked(sympy.Symbol(matrix) if isinstance(matrix, str) else matrix, x)
+
+
 @dataclass(frozen=True)
 class State:
-    """The range in which accuracy is promised. A positive range is treated in logs unless `log` is false."""
+    """The range in which accuracy is promised or, in its place, the `start` of the paths around which it is.
 
-    low: Expression
-    high: Expression
+    A positive range is treated in logs unless `log` is false.
+    """
+
+    low: Expression = None
+    high: Expression = None
     log: bool = True
+    start: Expression = None
+
+    def __post_init__(self) -> None:
+        if (self.low is None) != (self.high is None) or (self.low is None) == (self.start is None):
+            raise InputError("a State takes either a range, State(low, high), or a start, State(start=x)")
+
+    def as_json(self) -> dict[str, Any]:
+        given = {"low": self.low, "high": self.high} if self.start is None else {"start": self.start}
+        return {part: to_tree(value) for part, value in given.items()} | {"log": self.log}
+
+
+@dataclass(frozen=True)
+class Chain:
+    """A state that is a Markov chain: `matrix[i][j]` is the chance of going from `values[i]` to `values[j]`."""
+
+    values: Sequence[Expression]
+    matrix: Sequence[Sequence[Expression]]
+
+    def as_json(self) -> dict[str, Any]:
+        rows = [_trees(row, "each row of a Chain's matrix") for row in _listed(self.matrix, "a Chain's matrix")]
+        return {"chain": {"values": _trees(self.values, "a Chain's values"), "rows": rows}, "log": False}
+
+
+@dataclass(frozen=True)
+class Discrete:
+    """The distribution of a shock that takes each of `values` with its probability."""
+
+    values: Sequence[Expression]
+    probabilities: Sequence[Expression]
+
+    def as_json(self) -> dict[str, Any]:
+        chances = _trees(self.probabilities, "a Discrete shock's probabilities")
+        return {"values": _trees(self.values, "a Discrete shock's values"), "rows": [chances]}
+
+
+@dataclass(frozen=True)
+class ByPeriod:
+    """A parameter's value in each period of the horizon."""
+
+    values: Sequence[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class EpsteinZin:
+    """Recursive preferences. With r = 1 - 1 / elasticity, the reward must have the form u**r / r."""
+
+    risk_aversion: Expression
+    elasticity: Expression
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,12 +120,17 @@ class Control:
     lower: Expression = None
     upper: Expression = None
 
+    def as_json(self) -> dict[str, Tree]:
+        bounds = {"lower": self.lower, "upper": self.upper}
+        optional = {side: None if bound is None else to_tree(bound) for side, bound in bounds.items()}
+        return {"guess": to_tree(self.guess), **optional}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Model:
     """One block of a model. See docs/models.md."""
 
-    states: Mapping[Name, State]
+    states: Mapping[Name, State | Chain]
     controls: Mapping[Name, Control]
     reward: Expression
     transition: Mapping[Name, Expression]
@@ -59,76 +138,85 @@ class Model:
     parameters: Mapping[Name, Any] = field(default_factory=dict)
     shocks: Sequence[Name] = ()
     common_shocks: Sequence[Name] = ()
-    shared_states: Mapping[Name, State] = field(default_factory=dict)
+    shared_states: Mapping[Name, State | Chain] = field(default_factory=dict)
     coupling: Sequence[Expression] = ()
     requirements: Mapping[str, Expression] = field(default_factory=dict)
     quantities: Mapping[Name, Expression] = field(default_factory=dict)
+    shared_controls: Mapping[Name, Control] = field(default_factory=dict)
+    constraints: Sequence[Expression] = ()
+    distributions: Mapping[Name, Discrete] = field(default_factory=dict)
+    horizon: int | None = None
+    terminal: Expression = 0
+    risk: EpsteinZin | None = None
 
     def __post_init__(self) -> None:
-        for part in ("states", "shared_states", "controls", "transition", "parameters", "requirements", "quantities"):
+        for part in (*_DECLARED, "transition", "parameters", "requirements", "quantities"):
             if not isinstance(getattr(self, part), Mapping):
                 raise InputError(f"{part} must be a dict, by symbol or name")
-        for part in ("shocks", "common_shocks", "coupling"):
+        for part in ("shocks", "common_shocks", "coupling", "constraints"):
             if not isinstance(getattr(self, part), list | tuple):
                 raise InputError(f"{part} must be a list")
-        for part, kind in {"states": State, "shared_states": State, "controls": Control}.items():
+        for part, kinds in _DECLARED.items():
             for name, given in getattr(self, part).items():
-                if not isinstance(given, kind):
-                    raise InputError(f"{part}: {str(name)!r} must be an asvfi.{kind.__name__}, not {given!r}")
+                if not isinstance(given, kinds):
+                    wanted = " or ".join(f"an asvfi.{kind.__name__}" for kind in kinds)
+                    raise InputError(f"{part}: {str(name)!r} must be {wanted}, not {given!r}")
+        if not (self.horizon is None or (isinstance(self.horizon, Integral) and int(self.horizon) > 0)):
+            raise InputError(f"the horizon must be a whole number of periods, at least 1, and not {self.horizon!r}")
+        if not isinstance(self.risk, EpsteinZin | None):
+            raise InputError(f"risk must be an asvfi.EpsteinZin, not {self.risk!r}")
 
     def as_json(self) -> dict[str, Any]:
         """The declaration with every expression as a tree."""
-
-        for name in [
-            *self.states,
-            *self.shared_states,
-            *self.controls,
-            *self.parameters,
-            *self.shocks,
-            *self.common_shocks,
-        ]:
-            if isinstance(name, sympy.Symbol):
-                to_tree(name)  # its assumptions may have removed it from every expression
-
-        def ranges(states: Mapping[Name, State]) -> dict[str, Any]:
-            return {
-                str(name): {"low": to_tree(state.low), "high": to_tree(state.high), "log": state.log}
-                for name, state in states.items()
-            }
+        for part in (*_DECLARED, "parameters", "shocks", "common_shocks"):
+            for name in getattr(self, part):
+                if isinstance(name, sympy.Symbol):
+                    to_tree(name)  # its assumptions may have removed it from every expression
 
         def trees(expressions: Mapping[Name, Expression]) -> dict[str, Tree]:
             return {str(name): to_tree(value) for name, value in expressions.items()}
 
-        def parts(control: Control) -> dict[str, Tree]:
-            bounds = {"lower": control.lower, "upper": control.upper}
-            optional = {side: None if bound is None else to_tree(bound) for side, bound in bounds.items()}
-            return {"guess": to_tree(control.guess), **optional}
-
         return {
-            "states": ranges(self.states),
-            "shared_states": ranges(self.shared_states),
-            "controls": {str(name): parts(control) for name, control in self.controls.items()},
-            "shocks": [str(name) for name in self.shocks],
-            "common_shocks": [str(name) for name in self.common_shocks],
+            **{part: {str(name): item.as_json() for name, item in getattr(self, part).items()} for part in _DECLARED},
+            **{part: [str(name) for name in getattr(self, part)] for part in ("shocks", "common_shocks")},
+            **{part: to_tree(getattr(self, part)) for part in ("reward", "discount", "terminal")},
+            **{part: trees(getattr(self, part)) for part in ("transition", "requirements", "quantities")},
+            **{part: [_constraint(term) for term in getattr(self, part)] for part in ("coupling", "constraints")},
             "parameters": {str(name): value for name, value in self.parameters.items()},
-            "reward": to_tree(self.reward),
-            "discount": to_tree(self.discount),
-            "transition": trees(self.transition),
-            "coupling": [_constraint(term) for term in self.coupling],
-            "requirements": trees(self.requirements),
-            "quantities": trees(self.quantities),
+            "horizon": self.horizon and int(self.horizon),
+            "risk": self.risk and trees(vars(self.risk)),
         }
 
 
+_DECLARED: dict[str, tuple[type, ...]] = {
+    "states": (State, Chain),
+    "shared_states": (State, Chain),
+    "controls": (Control,),
+    "shared_controls": (Control,),
+    "distributions": (Discrete,),
+}
+
+
+def _listed(given: Any, what: str) -> list[Any]:
+    try:
+        return list(given)
+    except TypeError:
+        raise InputError(f"{what} must be a list, not {given!r}") from None
+
+
+def _trees(given: Any, what: str) -> list[Tree]:
+    return [to_tree(entry) for entry in _listed(given, what)]
+
+
 def _constraint(term: Expression) -> dict[str, Any]:
-    if isinstance(term, bool):
-        raise InputError(f"a coupling constraint is just {term}: write an equation as sympy.Eq(a, b) or a - b, not ==")
+    if isinstance(term, bool | sympy.logic.boolalg.BooleanAtom):
+        raise InputError(f"a constraint is just {term}: write an equation as sympy.Eq(a, b) or a - b, not ==")
     if isinstance(term, sympy.Equality):
         return {"term": to_tree(term.lhs - term.rhs), "inequality": False}
     if isinstance(term, sympy.GreaterThan | sympy.LessThan | sympy.StrictGreaterThan | sympy.StrictLessThan):
         return {"term": to_tree(term.gts - term.lts), "inequality": True}
     if isinstance(term, sympy.And | sympy.Or | sympy.Not | sympy.Unequality):
-        raise InputError(f"the coupling constraint {term} must be one equation or inequality; list each separately")
+        raise InputError(f"the constraint {term} must be one equation or inequality; list each separately")
     return {"term": to_tree(term), "inequality": False}
 
 
@@ -165,6 +253,8 @@ def to_tree(expression: Expression) -> Tree:
     match kind:
         case "Add" | "Mul" | "Pow" | "exp" | "log" | "sin" | "cos" | "tanh" | "atan" | "box_cox":
             return [kind.lower(), *parts]
+        case "total" | "mean" | "linked":
+            return [kind, *parts]
         case "Abs":
             return absolute(parts[0])
         case "Max":
@@ -187,5 +277,5 @@ def to_tree(expression: Expression) -> Tree:
             return _negate(parts[0])
     raise InputError(
         f"{expression} cannot be used in a model: expressions are real and built from + - * / **, exp, log, sqrt, "
-        "sin, cos, tanh, atan, Abs, Min, Max, Piecewise and asvfi.box_cox"
+        "sin, cos, tanh, atan, Abs, Min, Max, Piecewise, and asvfi's box_cox, total, mean and linked"
     )

@@ -1,7 +1,8 @@
 """A calibrated declaration as array functions, with the derivatives that the Bellman step needs.
 
-Throughout, `unknowns` are a block's controls followed by the weights of its kinks, and `variables` are the unknowns
-followed by its own states. A derivative that vanishes by the structure of the model is the float 0.0.
+Throughout, `unknowns` are a block's controls, its aggregates, the weights of its kinks and the multipliers of its
+constraints, in that order. `variables` are the unknowns followed by its states. A derivative that vanishes by the
+structure of the model is the float 0.0.
 """
 
 from dataclasses import dataclass
@@ -10,10 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from asvfi.models.block import Aggregates, as_block, preferences
 from asvfi.models.breaks import shock_breaks
-from asvfi.models.calibrated import CalibratedModel
-from asvfi.models.expressions import Field, Graph, Tree, symbols_in
+from asvfi.models.calibrated import PERIOD, CalibratedModel
+from asvfi.models.expressions import Field, Graph, Tree, differs_by_sector, symbols_in
 from asvfi.models.kinks import Kinks
+from asvfi.models.outcomes import Process
 
 Array = NDArray[Any]
 
@@ -56,68 +59,166 @@ def stack(fields: list[Field], points: int, sectors: int) -> Array:
     return stacked
 
 
+class Priced(NamedTuple):
+    """Where a term enters the priced constraints: summed into one of the `rows`, or into several by a `matrix`."""
+
+    rows: slice
+    matrix: Array | None = None
+
+
 class Equations:
-    """The functions of one calibrated model. Each takes the names that `named` gives."""
+    """The functions of one calibrated model. Each takes the names that `named` gives.
+
+    `states` include the shared states that choices move, and `shared` are the others. The first `primal` unknowns are
+    the controls and aggregates. `tied` are the places of the variables that are equal in all sectors.
+    """
 
     def __init__(self, declaration: CalibratedModel) -> None:
-        self.declaration = declaration
-        self.sectors = declaration.sectors
-        self.states, self.shared = list(declaration.states), list(declaration.shared_states)
-        self.controls = list(declaration.controls)
-        self.inequality = np.array([constraint.inequality for constraint in declaration.coupling], bool)
-        self.parameters = {name: np.asarray(value, float) for name, value in declaration.parameters.items()}
-        self.graph = graph = Graph(self.parameters)
-        kinks = Kinks(declaration)
-        reward = graph.parse(kinks.marked(declaration.reward))
-        terms = [graph.parse(kinks.marked(constraint.term)) for constraint in declaration.coupling]
-        moves = [graph.parse(kinks.marked(declaration.transition[name])) for name in self.states + self.shared]
-        self.unknowns = self.controls + list(kinks.switches)
+        self.declaration, self.block = declaration, (block := as_block(declaration))
+        self.sectors, self.controls = block.sectors, list(block.controls)
+        self.states, self.shared = list(block.states), list(block.shared_states)
+        self.parameters = {name: np.asarray(value, float) for name, value in block.parameters.items()}
+        self.by_period = {name: np.array(path) for name, path in block.by_period.items()}
+        matrices = {name: np.array(matrix) for name, matrix in block.matrices.items()}
+        self.graph = graph = Graph(self.parameters | matrices)
+        kinks, aggregates = Kinks(block), Aggregates(block)
+
+        def parse(tree: Tree) -> int:
+            return graph.parse(aggregates.named(kinks.marked(tree)))
+
+        ranges = block.states | block.shared_states
+        self.chains = {name: Process(state.chain, name) for name, state in ranges.items() if state.chain}
+        reward = parse(block.reward)
+        terms, gaps = ([parse(one.term) for one in kind] for kind in (block.coupling, block.constraints))
+        moves = [parse(block.transition.get(name, f"next {name}")) for name in ranges]
+        self._find_shocks(moves)
+
+        multipliers = [f"multiplier {place}" for place in range(len(gaps))]
+        self.unknowns = [*self.controls, *(one.name for one in aggregates.found), *kinks.switches, *multipliers]
+        self.primal = len(self.controls) + len(aggregates.found)
+        self.kinks = range(self.primal, self.primal + len(kinks.switches))
+        self.multipliers = dict(enumerate((one.inequality for one in block.constraints), self.kinks.stop))
         self.switches = graph.program([graph.parse(tree) for tree in kinks.switches.values()])
         variables = self.unknowns + self.states
-
-        def jet(node: int) -> list[Any]:
-            first = [graph.derivative(node, name) for name in variables]
-            return [node, first, [[graph.derivative(slope, name) for name in self.unknowns] for slope in first]]
-
-        self.shocks, self.common_shocks = (
-            [name for name in names if any(graph.depends(move, name) for move in moves)]
-            for names in (declaration.shocks, declaration.common_shocks)
-        )
+        definitions = [*self.controls, *(one.tree for one in aggregates.found), *kinks.switches.values()]
+        self.tied = self._tied([*definitions, *(one.term for one in block.constraints), *self.states])
         self.controlled = [
             s
             for s, move in enumerate(moves[: len(self.states)])
-            if any(graph.depends(move, name) for name in self.controls)
+            if any(graph.depends(move, name) for name in self.unknowns[: self.primal])
         ]
-        self.breaks = shock_breaks(declaration)
-        priced = [graph.apply("mul", graph.parse(f"price {place}"), term) for place, term in enumerate(terms)]
-        lagrangian = jet(graph.apply("add", reward, *priced))
+
+        self.priced = [Priced(slice(row, row + 1)) for row in range(len(terms))]
+        rows = len(terms)
+        defined: dict[str, int] = {}
+        for one in aggregates.found:
+            defined[one.name] = graph.parse(one.tree, defined)
+            if one.matrix:
+                span = slice(rows, rows := rows + self.sectors)
+                self.priced += [Priced(span, matrices[one.matrix]), Priced(span, -np.eye(self.sectors))]
+                terms += [graph.parse(one.term), graph.parse(one.name)]
+            else:
+                self.priced.append(Priced(slice(rows, rows := rows + 1)))
+                terms.append(graph.parse(["add", one.term, ["mul", -1, one.name]]))
+        self.inequality = np.zeros(rows, bool)
+        self.inequality[: len(block.coupling)] = [one.inequality for one in block.coupling]
+        self._aggregates = graph.program(list(defined.values()))
+
+        def jet(node: int) -> list[Any]:
+            first = [graph.zero if name in self.chains else graph.derivative(node, name) for name in variables]
+            return [node, first, [[graph.derivative(slope, name) for name in self.unknowns] for slope in first]]
+
+        factors = [f"price {place}" for place in range(len(terms))] + multipliers
+        products = [graph.apply("mul", graph.parse(a), b) for a, b in zip(factors, terms + gaps, strict=True)]
+        lagrangian = jet(graph.apply("add", reward, *products))
         self.period = graph.program([reward, lagrangian[1], lagrangian[2], [jet(term)[:2] for term in terms]])
         self._transition_jets = graph.program([jet(move) for move in moves[: len(self.states)]])
         self.transition = graph.program(moves)
         self.shared_transition = graph.program(moves[len(self.states) :])
-        self._discount = graph.program(graph.parse(declaration.discount))
+        self._discount = graph.program(graph.parse(block.discount))
+        self.preferences = graph.program([graph.parse(tree) for tree in preferences(block)])
 
-        def parts(part: str, absent: float, of_weight: float) -> list[int]:
-            trees = [getattr(control, part) for control in declaration.controls.values()]
-            return [graph.parse(absent if tree is None else tree) for tree in trees + [of_weight] * len(kinks.switches)]
+        def parts(part: str, absent: float, of_weight: float, of_inequality: float) -> list[int]:
+            trees = [getattr(control, part) for control in block.controls.values()]
+            trees += [None] * len(defined) + [of_weight] * len(self.kinks)
+            trees += [of_inequality if inequality else None for inequality in self.multipliers.values()]
+            return [graph.parse(absent if tree is None else tree) for tree in trees]
 
-        bounds = [parts("lower", -np.inf, 0), parts("upper", np.inf, 1)]
+        bounds = [parts("lower", -np.inf, 0, 0), parts("upper", np.inf, 1, np.inf)]
         self.bounds = graph.program(bounds)
-        self.bound_slopes = graph.program(
-            [[[graph.derivative(bound, name) for name in self.states] for bound in side] for side in bounds]
-        )
-        self._guess = graph.program(parts("guess", 0, 0.5))
+        self.bound_slopes = graph.program([[jet(bound)[1][len(self.unknowns) :] for bound in side] for side in bounds])
+        self._guess = graph.program(parts("guess", 0, 0.5, 0))
 
-    def named(self, states: States, controls: Array | None = None, prices: Array | None = None) -> dict[str, Field]:
-        """Values by symbol, each broadcasting to (points, sectors), with all shocks at zero."""
+    def _find_shocks(self, moves: list[int]) -> None:
+        """Those that move a state. A chain's next value is one."""
+        block = self.block
+        self.processes = {name: Process(outcomes) for name, outcomes in block.distributions.items()}
+        self.processes |= {f"next {name}": chain for name, chain in self.chains.items()}
+        self.shocks, self.common_shocks = (
+            [
+                name
+                for name in shocks + [f"next {state}" for state in states if state in self.chains]
+                if any(self.graph.depends(move, name) for move in moves)
+            ]
+            for shocks, states in ((block.shocks, self.states), (block.common_shocks, self.shared))
+        )
+        self.breaks = shock_breaks(block)
+
+    def _tied(self, definitions: list[Tree]) -> list[int]:
+        own = {*self.declaration.states, *self.declaration.controls}
+        own |= {name for name, value in self.parameters.items() if value.ndim}
+        return [
+            place for place, tree in enumerate(definitions) if self.sectors > 1 and not differs_by_sector(tree, own)
+        ]
+
+    @property
+    def tied_unknowns(self) -> list[int]:
+        return [place for place in self.tied if place < len(self.unknowns)]
+
+    @property
+    def tied_states(self) -> list[int]:
+        return [place - len(self.unknowns) for place in self.tied if place >= len(self.unknowns)]
+
+    @property
+    def coupled(self) -> bool:
+        """Whether there are sectors that interact, so that the value is no sum over them."""
+        return self.sectors > 1 and bool(len(self.inequality) or self.tied or self.declaration.risk)
+
+    def is_shared(self, name: str) -> bool:
+        """Whether the user declared a state or a control as one for the whole economy."""
+        return name in self.declaration.shared_states or name in self.declaration.shared_controls
+
+    def named(
+        self,
+        states: States,
+        controls: Array | None = None,
+        prices: Array | None = None,
+        shocks: dict[str, Array] | None = None,
+    ) -> dict[str, Field]:
+        """Values by symbol, each broadcasting to (points, sectors).
+
+        `shocks` are standard normal draws, which pick the outcomes of discrete ones. One that is left out is calm.
+        """
         values: dict[str, Field] = dict.fromkeys(self.declaration.shocks + self.declaration.common_shocks, 0.0)
         values |= {name: states.own[:, place] for place, name in enumerate(self.states)}
         values |= {name: states.shared[:, place, None] for place, name in enumerate(self.shared)}
+        values |= {name: path.take(values[PERIOD].astype(int), mode="clip") for name, path in self.by_period.items()}
         if controls is not None:
             values |= {name: controls[:, place] for place, name in enumerate(self.unknowns)}
-        if prices is not None:
-            values |= {f"price {place}": prices[:, place, None] for place in range(prices.shape[1])}
+        for place, (rows, matrix) in enumerate(self.priced) if prices is not None else ():
+            assert prices is not None
+            values[f"price {place}"] = prices[:, rows] if matrix is None else prices[:, rows] @ matrix
+        values |= (shocks := shocks or {})
+        for name, process in self.processes.items():
+            values[name] = process.drawn(values, shocks[name]) if name in shocks else process.calm(values)
         return values
+
+    def with_aggregates(self, states: States, controls: Array) -> Array:
+        """The unknowns, with the aggregates set in place to what the states and controls make them."""
+        if self.primal > len(self.controls):
+            for place, value in enumerate(self._aggregates(self.named(states, controls)), len(self.controls)):
+                controls[:, place] = value
+        return controls
 
     def transition_jets(self, values: dict[str, Field]) -> list[Jet]:
         """Each own state's next value, with its derivatives."""
@@ -125,15 +226,15 @@ class Equations:
 
     def guess(self, states: States) -> Array:
         """The declared first guess, (points, unknowns, sectors)."""
-        return stack(self._guess(self.named(states)), len(states), self.sectors)
+        return self.with_aggregates(states, stack(self._guess(self.named(states)), len(states), self.sectors))
 
     def discount(self, states: States) -> Array:
         """The discount factor at each state, (points,)."""
         return np.broadcast_to(self._discount(self.named(states)), (len(states), 1))[:, 0]
 
     def advance(self, states: States, controls: Array, shocks: dict[str, Array] | None = None) -> States:
-        """Next period's states. An own shock is (points, sectors), a common one (points, 1), and one left out is 0."""
-        moved = self.transition(self.named(states, controls) | (shocks or {}))
+        """Next period's states. An own shock is (points, sectors), and a common one (points, 1)."""
+        moved = self.transition(self.named(states, controls, shocks=shocks))
         own, shared = moved[: len(self.states)], moved[len(self.states) :]
         return States(stack(own, len(states), self.sectors), stack(shared, len(states), 1)[:, :, 0])
 
@@ -143,17 +244,19 @@ class Equations:
         return np.broadcast_to(value, (len(states), self.sectors))
 
     def fields(self, states: States, controls: Array) -> dict[str, Array]:
-        """Each state, control and declared quantity by name: (points, sectors), or (points,) for a shared state."""
-        columns = [*states.own.swapaxes(0, 1), *states.shared.T, *controls.swapaxes(0, 1)[: len(self.controls)]]
-        found = dict(zip(self.states + self.shared + self.controls, columns, strict=True))
+        """Each state, control and declared quantity by name: (points, sectors), or (points,) if it is shared."""
+        values = self.named(states, controls)
+        names = self.states + self.shared + self.controls
+        found = {name: values[name][:, 0] if self.is_shared(name) else values[name] for name in names}
         return found | {
             name: self.quantity(tree, states, controls) for name, tree in self.declaration.quantities.items()
         }
 
     def sector_traits(self) -> Array:
         """The parameters that differ between sectors, (parameters, sectors)."""
-        declared = self.declaration
-        trees = [declared.reward, *declared.transition.values(), *(c.term for c in declared.coupling)]
+        declared = self.block
+        trees = [declared.reward, declared.terminal, *declared.transition.values()]
+        trees += [constraint.term for constraint in declared.coupling + declared.constraints]
         trees += [bound for control in declared.controls.values() for bound in (control.lower, control.upper)]
         used = symbols_in(["add", *trees])
         traits = [value for name, value in self.parameters.items() if value.ndim and name in used]

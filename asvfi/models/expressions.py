@@ -6,9 +6,11 @@ between trees and their derivatives, and folds whatever depends on parameters al
 
 A "kink" is a "where" with one more operand, a weight in [0, 1]. Its value is that of the "where", and its derivatives
 are those of weight * then + (1 - weight) * otherwise: at the kink itself, any subgradient.
+
+The `AGGREGATES` act along the last axis, which runs over the sectors. They can be evaluated but not differentiated.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from typing import Any
 
@@ -17,6 +19,7 @@ import numpy as np
 Tree = Any
 Field = Any  # an array, or a float where the value is the same everywhere
 NOT_A_NUMBER = ["log", -1]
+AGGREGATES = ("total", "mean", "linked")
 
 
 def _box_cox(x: Field, power: Field) -> Field:
@@ -41,6 +44,8 @@ OPERATIONS: dict[str, Callable[..., Field]] = {
     "less": lambda a, b: np.less(a, b) * 1.0,
     "equal": lambda a, b: np.equal(a, b) * 1.0,
     "infinity": lambda: np.inf,
+    "mean": lambda x: np.mean(x, axis=-1, keepdims=True) if np.ndim(x) else x,
+    "linked": lambda matrix, x: (x * np.ones(len(matrix))) @ matrix.T,
 }
 
 
@@ -49,6 +54,28 @@ def symbols_in(tree: Tree) -> set[str]:
     if isinstance(tree, list):
         return set().union(*map(symbols_in, tree[1:]))
     return {tree} if isinstance(tree, str) else set()
+
+
+def branches(tree: Tree) -> Iterator[Tree]:
+    """Each operation in a tree, with its operands."""
+    if isinstance(tree, list):
+        yield tree
+        for operand in tree[1:]:
+            yield from branches(operand)
+
+
+def rewritten(tree: Tree, rule: Callable[[Tree], Tree]) -> Tree:
+    """The tree with `rule` applied to each of its parts, from the leaves up."""
+    return rule([tree[0], *(rewritten(part, rule) for part in tree[1:])] if isinstance(tree, list) else tree)
+
+
+def differs_by_sector(tree: Tree, own: set[str]) -> set[str]:
+    """The `own` names that stand outside every total and mean, and the matrices that do."""
+    if not isinstance(tree, list):
+        return {tree} & own
+    if tree[0] in AGGREGATES:
+        return {tree[1]} if tree[0] == "linked" else set()
+    return set().union(*(differs_by_sector(part, own) for part in tree[1:]))
 
 
 def smaller(a: Tree, b: Tree) -> Tree:
@@ -87,8 +114,8 @@ class Graph:
 
     def constant(self, value: Field) -> int:
         array = np.asarray(value, float) + 0.0  # the sum turns -0.0 into 0.0
-        uniform = array.size == 1 or bool((array == array.flat[0]).all())
-        number = self._intern("constant", (array.flat[0] if uniform else array).tobytes())
+        uniform = array.ndim < 2 and bool((array == array.flat[0]).all())
+        number = self._intern("constant", (array.flat[0] if uniform else array).tobytes(), array.ndim > 1)
         self._values[number] = float(array.flat[0]) if uniform else array
         return number
 

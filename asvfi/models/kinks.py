@@ -51,7 +51,8 @@ class Kinks:
 def probe(model: CalibratedModel) -> dict[str, Field]:
     """Random values of the states over their ranges and of the controls, with the parameters."""
     rng = np.random.default_rng(0)
-    values: dict[str, Field] = {name: np.asarray(value) for name, value in model.parameters.items()}
+    values: dict[str, Field] = {name: np.asarray(value) for name, value in (model.parameters | model.matrices).items()}
+    values |= {name: rng.choice(path, (_PROBES, 1)) for name, path in model.by_period.items()}
     for name, state in (model.states | model.shared_states).items():
         values[name] = rng.uniform(state.low, state.high, (_PROBES, 1))
     for name, control in model.controls.items():

@@ -1,8 +1,9 @@
 """Euler errors at states that a value function was not trained on, from the declared model alone.
 
-For a control that moves a state, the Euler error is the gap between its marginal cost today and its discounted marginal
-benefit tomorrow, over the larger of the two. Where the benefit changes sign between states, that divisor is at least
-its root mean square. If the gap presses on a bound, the error is at most the control's relative distance from it.
+For a control or an aggregate that moves a state, the Euler error is the gap between its marginal cost today and its
+discounted marginal benefit tomorrow, over the larger of the two. Where the benefit changes sign between states, that
+divisor is at least its root mean square. If the gap presses on a bound, the error is at most the control's relative
+distance from it.
 
 Tomorrow's marginal value comes from solving tomorrow's maximisation. The fit's own marginal value, integrated by a
 finer rule than the solver's, serves as control variate, so that a few draws of the shocks suffice.
@@ -29,7 +30,7 @@ def euler_errors(
     model = bellman.model
     drawn = [shocks(pair) for pair in range(pairs)] if model.shocks or model.common_shocks else []
     drawn = [{name: sign * draw for name, draw in pair.items()} for pair in drawn for sign in (1, -1)] or [{}]
-    terms, solved = np.full((len(states), 4, len(model.controls), model.sectors), np.nan), np.flatnonzero(choice.solved)
+    terms, solved = np.full((len(states), 4, model.primal, model.sectors), np.nan), np.flatnonzero(choice.solved)
     finer = bellman.under(checking_rungs(bellman))
     with np.errstate(all="ignore"):
         for which in map(solved.__getitem__, finer.batches(fitted, len(solved))):
@@ -52,8 +53,8 @@ def _terms(
     choice: Choice,
     draws: list[dict[str, Array]],
 ) -> Array:
-    """The gap, its divisor, one draw of the benefit, and the room to a bound: (points, 4, controls, sectors)."""
-    model, count = bellman.model, len(bellman.model.controls)
+    """The gap, its divisor, one draw of the benefit, and the room to a bound: (points, 4, primal unknowns, sectors)."""
+    model, count = bellman.model, bellman.model.primal
     at = expand(model, fitted, finer.rule, states, choice.controls, choice.prices)
     gap = stack(at.gradient[:count], len(states), model.sectors)
     cost, size = np.abs(gap - stack(at.future[:count], len(states), model.sectors)), np.zeros_like(gap)
@@ -62,12 +63,15 @@ def _terms(
         ahead = model.advance(states, choice.controls, shocks)
         true = (start := bellman.choose(fitted, ahead, start)).gradient
         miss = true - fitted.gradient(ahead.own, ahead.shared)
-        jets = model.transition_jets(model.named(states, choice.controls) | shocks)
+        jets = model.transition_jets(model.named(states, choice.controls, shocks=shocks))
         for u in range(count):
             parts = [times(jet.slopes[u], true[:, s]) for s, jet in enumerate(jets)]
             gap[:, u] += share * total([times(jet.slopes[u], miss[:, s]) for s, jet in enumerate(jets)])
             size[:, u] += share * total(list(map(np.abs, parts)))
             benefit[:, u] = total(parts)
+    tied = [u for u in model.tied_unknowns if u < count]
+    for part in (gap, size, benefit):
+        part[:, tied] = part[:, tied].mean(axis=2, keepdims=True)
     limits, room = bellman.limits(states), np.full_like(gap, np.inf)
     for bound, limit in limits.limits.items():
         if (u := bound.unknown) < count:

@@ -8,7 +8,16 @@ import numpy as np
 
 from asvfi.bellman.box import Box
 from asvfi.errors import InputError
-from asvfi.models.equations import Equations, States
+from asvfi.models.equations import Array, Equations, States
+
+
+def _on_levels(name: str, values: Array, levels: Array, room: float) -> Array:
+    """A chain's values, which must be among its levels but for rounding."""
+    nearest = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, values)]
+    if (off := np.abs(values - nearest) > room).any():
+        listed = ", ".join(f"{level:.10g}" for level in levels)
+        raise InputError(f"{name} is a chain with the values {listed}, and {values[off][0]:.10g} is none of them")
+    return nearest
 
 
 def named_states(model: Equations, box: Box, given: Mapping[str, Any]) -> States:
@@ -19,14 +28,14 @@ def named_states(model: Equations, box: Box, given: Mapping[str, Any]) -> States
     columns = []
     for name in names:
         try:
-            values, width = np.asarray(given[name], float), sectors if name in model.states else 1
+            values, width = np.asarray(given[name], float), 1 if model.is_shared(name) else sectors
         except (TypeError, ValueError) as error:
             raise InputError(f"{name} must be numbers: {error}") from None
         shaped = values[:, None] if values.ndim == 1 and width == 1 else np.atleast_2d(values)
-        if name in model.shared and shaped.shape[1:] == (sectors,) and not np.ptp(shaped, axis=1).any():
+        if model.is_shared(name) and shaped.shape[1:] == (sectors,) and not np.ptp(shaped, axis=1).any():
             shaped = shaped[:, :1]
         if values.ndim and shaped.shape[1:] != (width,):
-            expected = f"(points, {sectors})" if name in model.states else "(points,)"
+            expected = "(points,)" if model.is_shared(name) else f"(points, {sectors})"
             raise InputError(f"{name} must have shape {expected}, and has {values.shape}")
         if not np.isfinite(shaped).all():
             raise InputError(f"{name} holds a NaN or an infinity")
@@ -38,6 +47,8 @@ def named_states(model: Equations, box: Box, given: Mapping[str, Any]) -> States
     for name, axis, target, column in zip(names, box.own + box.shared, states.columns(), columns, strict=True):
         target[:] = column
         room = 1e-9 * (axis.high - axis.low)
+        if axis.levels:
+            target[:] = _on_levels(name, column, np.array(axis.levels), room)
         if points and (column.min() < axis.low - room or column.max() > axis.high + room):
             trained = f"[{axis.low:.4g}, {axis.high:.4g}], where the model was solved"
             if column.min() < axis.at(-2.0) or column.max() > axis.at(2.0):
@@ -49,5 +60,5 @@ def named_states(model: Equations, box: Box, given: Mapping[str, Any]) -> States
 def start_states(model: Equations, box: Box, given: Mapping[str, Any]) -> States:
     """A state that is left out starts in the middle of its declared range."""
     centre = Box.declared(model).centre(1, model.sectors)
-    defaults = dict(zip(model.states + model.shared, [*centre.own[0], *centre.shared[0]], strict=True))
+    defaults = dict(zip(model.states + model.shared, [*centre.own[0, :, 0], *centre.shared[0]], strict=True))
     return named_states(model, box, {**defaults, **given})

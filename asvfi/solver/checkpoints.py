@@ -16,7 +16,7 @@ from asvfi.models.equations import Array, Equations, States
 from asvfi.solver.approximation import Approximation
 from asvfi.solver.iteration import HISTORY, Progress
 from asvfi.solver.records import Candidate, Diagnostics, SolverError, Tally, Training
-from asvfi.value.axis import axes_from, axes_table
+from asvfi.value.axis import read_axes, stored_axes
 from asvfi.value.function import ValueFunction
 from asvfi.value.prior import Prior
 
@@ -38,10 +38,7 @@ def scalars(**values: Any) -> Variables:
 
 def build(model: Equations, box: Box, *groups: Variables, **attributes: Any) -> xr.Dataset:
     """A dataset of these variables that also carries the model and the training box."""
-    variables: Variables = {
-        "own_box": (("own_state", "low_high_warp"), axes_table(box.own)),
-        "shared_box": (("shared_state", "low_high_warp"), axes_table(box.shared)),
-    }
+    variables = stored_axes("own_box", "own_state", box.own) | stored_axes("shared_box", "shared_state", box.shared)
     for group in groups:
         variables |= group
     names = {"own_state": model.states, "shared_state": model.shared, "control": model.controls}
@@ -60,7 +57,7 @@ def read_operator(dataset: xr.Dataset) -> Bellman:
 
 
 def read_box(dataset: xr.Dataset) -> Box:
-    return Box(axes_from(dataset["own_box"].values), axes_from(dataset["shared_box"].values))
+    return Box(read_axes(dataset, "own_box"), read_axes(dataset, "shared_box"))
 
 
 def of_operator(bellman: Bellman) -> Variables:
@@ -90,10 +87,10 @@ def of_training(training: Training, choice: Choice | None = None) -> xr.Dataset:
     found["filling"] = (("point",), np.zeros(len(states), bool) if training.filling is None else training.filling)
     if choice is not None:
         found |= {name: (dimensions, getattr(choice, name)) for name, dimensions in _CHOICE.items()}
-        controls, weights = np.split(choice.controls, [len(model.controls)], axis=1)
+        controls, others = np.split(choice.controls, [len(model.controls)], axis=1)
         found |= {
             "controls": (("point", "control", "sector"), controls),
-            "kink_weights": (("point", "kink", "sector"), weights),
+            "other_unknowns": (("point", "unknown", "sector"), others),
         }
     return build(model, training.box, found, round=training.round, level=training.level, residual=training.residual)
 
@@ -112,7 +109,7 @@ def read_training(dataset: xr.Dataset) -> Training:
 
 
 def read_choice(dataset: xr.Dataset) -> Choice:
-    unknowns = np.concatenate([dataset["controls"].values, dataset["kink_weights"].values], axis=1)
+    unknowns = np.concatenate([dataset["controls"].values, dataset["other_unknowns"].values], axis=1)
     return Choice(unknowns, *(dataset[name].values for name in _CHOICE))
 
 

@@ -20,7 +20,7 @@ def check_start(model: Equations) -> None:
 
     Elsewhere the guess may be infeasible, since the solver can go there by continuation.
     """
-    bellman = Bellman(model)
+    bellman = Bellman(model).neutral()
     centre, count = (
         bellman.box.centre(1, model.sectors),
         int(np.clip(CHECKED_NUMBERS // model.sectors, *CHECKED_STATES)),

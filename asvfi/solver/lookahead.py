@@ -16,6 +16,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from asvfi.bellman.box import Box, draw_states
+from asvfi.bellman.lagrangian import border_rows
 from asvfi.bellman.newton import Response
 from asvfi.bellman.operator import Bellman, Choice, assign
 from asvfi.bellman.paths import random_shocks, walk
@@ -166,7 +167,7 @@ def _corrected(bellman: Bellman, fitted: ValueFunction, paths: _Paths) -> tuple[
     choice, response = Choice.join([step[0] for step in steps]), Response.join([step[1] for step in steps])
     with np.errstate(all="ignore"):
         residual = np.nan_to_num(choice.gradient - fitted.gradient(states.own, states.shared))
-        jets = model.transition_jets(model.named(states, choice.controls) | paths.shocks)
+        jets = model.transition_jets(model.named(states, choice.controls, shocks=paths.shocks))
     slopes = np.stack([stack(jet.slopes, len(states), model.sectors) for jet in jets], axis=1)
     slopes = np.where(choice.solved[:, None, None, None], slopes * model.discount(states)[:, None, None, None], 0)
 
@@ -224,9 +225,8 @@ def _look(
 
     finer = bellman.under(checking_rungs(bellman))
     checked = int(np.sum(mine < max(2, FINER_SHARE * count))) * (len(bellman.rule) > 1)
-    held = (
-        model.sectors * (len(model.unknowns) + len(model.states)) * (2 + 2 * fitted.basis.leading + len(model.states))
-    )
+    rows = border_rows(model, fitted, finer.rule)
+    held = model.sectors * (len(model.unknowns) + len(model.states)) * (1 + rows + len(model.states))
     true, checks = np.full((2, len(mine) * 2, len(model.unknowns), model.sectors), np.nan)
     size, tails = max(1, _HELD_NUMBERS // (held * branches * periods)), [np.zeros(0)]
     for first in range(0, len(mine), size):

@@ -6,7 +6,7 @@ import numpy as np
 
 from asvfi.bellman.box import draw_states
 from asvfi.bellman.operator import Bellman
-from asvfi.bellman.quadrature import NODES, Quadrature, Rungs
+from asvfi.bellman.quadrature import NODES, Quadrature, Rungs, may_join
 from asvfi.models.equations import Equations
 from asvfi.solver.design import own_coordinates
 from asvfi.value.function import ValueFunction
@@ -24,8 +24,7 @@ ACCUMULATION = 0.3
 
 
 def _may_join(model: Equations, rungs: Rungs) -> bool:
-    coupled = model.sectors > 1 and len(model.inequality) > 0
-    return coupled and not rungs.joint and 0 < len(model.shocks) * model.sectors <= MOST_JOINT_SHOCKS
+    return not rungs.joint and may_join(model, MOST_JOINT_SHOCKS)
 
 
 def checking_rungs(bellman: Bellman) -> Rungs:
@@ -36,24 +35,24 @@ def checking_rungs(bellman: Bellman) -> Rungs:
     return Rungs(rungs.outer + 1, rungs.inner + 1, rungs.joint)
 
 
-def _neighbours(bellman: Bellman, may_join: bool, most: float) -> list[Rungs]:
+def _neighbours(bellman: Bellman, joining: bool, most: float) -> list[Rungs]:
     model, rule, rungs = bellman.model, bellman.rule, bellman.rule.rungs
     found = [replace(rungs, inner=rungs.inner + 1)] * (len(rule.inner) > 1)
     found += [replace(rungs, outer=rungs.outer + 1)] * (len(rule.outer) > 1)
-    found += [checking_rungs(bellman)] * (may_join and _may_join(model, rungs))
+    found += [checking_rungs(bellman)] * (joining and _may_join(model, rungs))
     # The top rung is left for the check.
     return [r for r in found if max(r.outer, r.inner) < len(NODES) - 1 and len(Quadrature.of(model, r)) <= most]
 
 
 def with_enough_nodes(
-    bellman: Bellman, fitted: ValueFunction, tolerance: float, rng: np.random.Generator, may_join: bool = False
+    bellman: Bellman, fitted: ValueFunction, tolerance: float, rng: np.random.Generator, joining: bool = False
 ) -> Bellman:
     """The operator under the first rule, from its own upwards, that no finer one changes by over `tolerance`.
 
-    The joint rule of a few sectors is slow, and is tried only if they `may_join`.
+    The joint rule of a few sectors is slow, and is tried only when `joining`.
     """
     most = MOST_NUMBERS / (len(fitted.basis.lifting) + OTHER_NUMBERS)
-    if not _neighbours(bellman, may_join, most):
+    if not _neighbours(bellman, joining, most):
         return bellman
     count = int(np.clip(PROBE_NUMBERS // bellman.model.sectors, *PROBE_STATES))
     states = draw_states(bellman.model, own_coordinates(bellman.box, fitted), count, rng)
@@ -62,7 +61,7 @@ def with_enough_nodes(
     while len(states):
         weights = point_weights(axes, choice.gradient)[:, None, None] * widths(axes) * ACCUMULATION
         weights /= 1 - bellman.model.discount(states)[:, None, None]
-        for finer in map(bellman.under, _neighbours(bellman, may_join, most)):
+        for finer in map(bellman.under, _neighbours(bellman, joining, most)):
             other = finer.choose(fitted, states, choice)
             moved = np.abs(other.controls - choice.controls) / bellman.limits(states).sizes(choice.controls)
             gaps = np.hstack([moved.mean(axis=2), np.mean(np.abs(other.gradient - choice.gradient) * weights, axis=2)])

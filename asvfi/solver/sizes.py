@@ -49,7 +49,7 @@ class Shape:
     @staticmethod
     def of(model: Equations) -> "Shape":
         counts = len(model.states), len(model.shared), len(model.controls), len(model.sector_traits())
-        return Shape(model.sectors, *counts, coupled=bool(len(model.inequality)))
+        return Shape(model.sectors, *counts, coupled=model.coupled)
 
 
 @dataclass(frozen=True)

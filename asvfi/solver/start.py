@@ -127,7 +127,7 @@ def local_solution(bellman: Bellman, rng: np.random.Generator) -> Local:
 
     All sectors are offset together, so the curvature is that of the economy as a whole.
     """
-    box, sectors = bellman.box, bellman.model.sectors
+    bellman, box, sectors = bellman.neutral(), bellman.box, bellman.model.sectors
     offsets = NEIGHBOURHOOD * rng.uniform(-1, 1, (len(box.axes), 2 * comb(len(box.axes) + 2, 2)))
     offsets = np.hstack([np.zeros((len(box.axes), 1)), offsets, -offsets])
     wide = _on_wide_axes(bellman)
@@ -138,6 +138,10 @@ def local_solution(bellman: Bellman, rng: np.random.Generator) -> Local:
     if (powered := _iterated(wide, found, offsets, np.inf, powers=True)).converged or found.converged:
         return powered if powered.converged else found
     levels = _iterated(
-        wide.within(wide.box.mapped(lambda _, axis: Axis(axis.low, axis.high))), first, offsets, 1.0, powers=False
+        wide.within(wide.box.mapped(lambda _, axis: replace(axis, warp=0.0, power=0.0))),
+        first,
+        offsets,
+        1.0,
+        powers=False,
     )
     return levels if levels.converged else powered

@@ -11,6 +11,7 @@ from asvfi.bellman.lagrangian import next_nodes
 from asvfi.bellman.newton import Response
 from asvfi.bellman.operator import Bellman, Choice, assign
 from asvfi.bellman.quadrature import on_nodes
+from asvfi.bellman.risk import Preferences
 from asvfi.models.equations import Array, States, stack
 from asvfi.models.expressions import Field
 from asvfi.parallel import World
@@ -73,12 +74,13 @@ class Sweeper:
     def _rows(self, part: slice | Array) -> Rows:
         return Rows(self.basis, self.states.own[part], self.states.shared[part], self.weights[part])
 
-    def _ahead(self, rows: Rows, states: States, choice: Choice, response: Response) -> Array:
+    def _ahead(self, fitted: ValueFunction, rows: Rows, states: States, choice: Choice, response: Response) -> Array:
         """The rows' inner products with beta E term(x'(x)), for each term."""
-        model, rule, basis = self.bellman.model, self.bellman.rule, self.basis
+        model, basis = self.bellman.model, self.basis
+        rule = self.bellman.rule.at(model, states)
         controls = np.where(choice.solved[:, None, None], choice.controls, self.bellman.guess(states))
         own, shared, jets = next_nodes(model, rule, states, controls)
-        cloud = Lifted(basis.lifting, own, rule.inner.weights, len(rule.outer))
+        cloud = Lifted(basis.lifting, own, rule.inner_weights, len(rule.outer))
         lifted, shared = cloud.coordinates(), shared.reshape(len(states), len(rule.outer), -1)
         points, _, count, sectors = response.source.shape
         inputs, directions = count * sectors, rows.weighted
@@ -106,7 +108,11 @@ class Sweeper:
             np.concatenate(side, axis=-2) if len(pairs) > 1 else side[0] for side in zip(*pairs, strict=True)
         )
         values, products = np.zeros(1), np.zeros(1)
-        for node, share in enumerate(rule.outer.weights[:, None] * model.discount(states) * choice.solved):
+        weights = rule.outer_weights
+        if rule.averse:
+            ahead = fitted.link(np.concatenate(lifted), np.concatenate(shared), second=False).value.reshape(points, -1)
+            weights = np.nan_to_num(weights * Preferences.at(model, states).equivalent(sectors * ahead, weights).ratios)
+        for node, share in enumerate(weights.T * model.discount(states) * choice.solved):
             terms = Terms.at(basis, lifted[:, node], shared[:, node])
             values = values + terms.value * share[:, None]
             products = products + terms.along(inner_products(moves, slopes[:, node]) * share[:, None, None])
@@ -141,7 +147,7 @@ class Sweeper:
                 right += rows.moments(values * found.solved, gradients * found.solved[:, None, None])
                 size += rows.squares(found.gradient)[found.solved].sum()
                 if cross is not None:
-                    cross += self._ahead(rows, states, found, response)
+                    cross += self._ahead(fitted, rows, states, found, response)
                     if not found.solved.all():  # their rows are in the normal matrix, and must cancel
                         lost = self._rows(part.start + np.flatnonzero(~found.solved))
                         cross += model.discount(states).min() * lost.gram()

@@ -12,6 +12,12 @@ Field = Any  # an array, or a float where the value is the same everywhere
 _ROUNDING = 1e-12
 NEAR_POLE = 0.1
 """Within this share of the way from its pole to the axis, a logarithm goes on as a parabola, and so stays finite."""
+CROWDING = 1.2
+"""Evenly spaced u in [-1, 1] go to sin(CROWDING u), up to scale: denser towards the ends, where polynomials need it."""
+
+
+def crowded(u: Field) -> Field:
+    return np.sin(CROWDING * u) / np.sin(CROWDING)
 
 
 @dataclass(frozen=True)
@@ -29,12 +35,14 @@ class Axis:
     """Maps [low, high] to [-1, 1], through log(1 + warp * u) of the position u in [0, 1] unless `warp` is 0.
 
     Beyond the ends of an axis with a `power`, the coordinate is exp(power t) up to scale: a power of the state.
+    The axis of a Markov chain holds only its `levels`, whose coordinates go by their rank, and has no slope.
     """
 
     low: float
     high: float
     warp: float = 0.0
     power: float = 0.0
+    levels: tuple[float, ...] = ()
 
     @staticmethod
     def over(low: float, high: float, log: bool) -> "Axis":
@@ -46,6 +54,8 @@ class Axis:
         return self.low - (self.high - self.low) / self.warp if self.warp else -np.inf
 
     def locate(self, x: Array) -> Location:
+        if self.levels:
+            return Location(crowded(np.interp(x, self.levels, np.linspace(-1, 1, len(self.levels)))), 0.0, 0.0, None)
         width = self.high - self.low
         slope: Field
         curvature: Field
@@ -74,6 +84,8 @@ class Axis:
 
     def between(self, low: float, high: float) -> "Axis":
         """The same coordinate over another range. If that holds the pole, it is the same warp that is kept."""
+        if self.levels:
+            return self
         if not self.warp or (low - self.pole) * (high - self.pole) <= 0:
             return Axis(low, high, self.warp)
         warp = (high - low) / (low - self.pole)
@@ -84,15 +96,24 @@ class Axis:
         return self.between(float(self.at(-factor)), float(self.at(factor)))
 
     def at(self, t: Field) -> Field:
-        """The point with coordinate t, which may lie outside [-1, 1]."""
+        """The point with coordinate t, which may lie outside [-1, 1]. The levels of a chain share that evenly."""
+        if self.levels:
+            return np.take(self.levels, np.floor((t + 1) / 2 * len(self.levels)).astype(int), mode="clip")
         position = np.expm1((t + 1) / 2 * np.log1p(self.warp)) / self.warp if self.warp else (t + 1) / 2
         return self.low + (self.high - self.low) * position
 
 
-def axes_table(axes: list[Axis]) -> Array:
-    return np.reshape([(axis.low, axis.high, axis.warp) for axis in axes], (-1, 3))
+def stored_axes(name: str, dimension: str, axes: list[Axis]) -> dict[str, tuple[tuple[str, ...], Array]]:
+    """Named arrays with named dimensions that hold the axes but for their powers. Levels are padded with NaN."""
+    found = {name: ((dimension, "low_high_warp"), np.reshape([(a.low, a.high, a.warp) for a in axes], (-1, 3)))}
+    if most := max((len(axis.levels) for axis in axes), default=0):
+        levels = [[*axis.levels, *[np.nan] * (most - len(axis.levels))] for axis in axes]
+        found[f"{name}_levels"] = ((dimension, f"{name}_level"), np.array(levels))
+    return dict(found)
 
 
-def axes_from(table: Array, powers: Field = 0.0) -> list[Axis]:
-    rows = zip(table.tolist(), np.broadcast_to(powers, len(table)).tolist(), strict=True)
-    return [replace(Axis(*row), power=power) for row, power in rows]
+def read_axes(stored: Any, name: str, powers: Field = 0.0) -> list[Axis]:
+    table = stored[name].values
+    levels = stored[f"{name}_levels"].values if f"{name}_levels" in stored else table[:, :0]
+    rows = zip(table.tolist(), np.broadcast_to(powers, len(table)).tolist(), levels, strict=True)
+    return [replace(Axis(*row), power=power, levels=tuple(own[~np.isnan(own)].tolist())) for row, power, own in rows]

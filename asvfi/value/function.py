@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from asvfi.value.axis import Array, Axis, Location, axes_from, axes_table
+from asvfi.value.axis import Array, Axis, Location, read_axes, stored_axes
 from asvfi.value.chebyshev import Chebyshev, pairs, to_inputs
 from asvfi.value.lifting import Lifting, batches, close_downwards
 
@@ -154,13 +154,13 @@ class ValueFunction:
         """Everything that defines the fitted, as named arrays with named dimensions."""
         features = self.basis.features
         return {
-            "state_axes": (("own_state", "low_high_warp"), axes_table(features.lifting.axes)),
+            **stored_axes("state_axes", "own_state", features.lifting.axes),
             "state_powers": (("own_state",), np.array([axis.power for axis in features.lifting.axes])),
             "curved": ((), np.array(features.lifting.curved)),
             "loadings": (("loading", "sector"), features.lifting.loadings),
             "members": (("member", "member_index"), features.lifting.members),
             "directions": (("direction", "member"), features.directions),
-            "link_axes": (("link_axis", "low_high_warp"), axes_table(features.axes)),
+            **stored_axes("link_axes", "link_axis", features.axes),
             "terms": (("term", "term_index"), self.basis.terms),
             "coefficients": (("term",), self.coefficients),
         }
@@ -168,10 +168,10 @@ class ValueFunction:
     @staticmethod
     def from_variables(stored: Any) -> "ValueFunction":
         lifting = Lifting(
-            axes_from(stored["state_axes"].values, stored["state_powers"].values),
+            read_axes(stored, "state_axes", stored["state_powers"].values),
             stored["loadings"].values,
             stored["members"].values,
             bool(stored["curved"]),
         )
-        features = Features(lifting, stored["directions"].values, axes_from(stored["link_axes"].values))
+        features = Features(lifting, stored["directions"].values, read_axes(stored, "link_axes"))
         return ValueFunction(Basis(features, stored["terms"].values), stored["coefficients"].values)

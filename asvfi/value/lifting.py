@@ -94,7 +94,7 @@ class Lifting:
 
     def at(self, own: Array) -> "Lifted":
         """The lifting of plain points (points, inputs of a block, blocks)."""
-        return Lifted(self, [own[:, axis, None, None] for axis in range(len(self.axes))], np.ones(1), 1)
+        return Lifted(self, [own[:, axis, None, None] for axis in range(len(self.axes))], np.ones((1, 1)), 1)
 
     def coordinates(self, own: Array) -> Array:
         """The lifted coordinates (points, members) of any number of plain points."""
@@ -126,12 +126,12 @@ def close_downwards(wanted: Array, fixed: int = 0) -> tuple[Array, Array]:
 class Lifted:
     """A lifting tabulated on a cloud of points, one array an axis, that broadcast to (points, outer, inner, blocks).
 
-    Inner nodes are averaged with `weights` within each block. Outer nodes are kept apart.
+    Inner nodes are averaged within each block, with `weights` that broadcast likewise. Outer nodes are kept apart.
     """
 
     def __init__(self, lifting: Lifting, cloud: list[Array], weights: Array, outer: int) -> None:
         self.lifting, self.weights = lifting, weights
-        self.shape = (len(cloud[0]), outer, len(weights), lifting.loadings.shape[1])
+        self.shape = (len(cloud[0]), outer, weights.shape[-2], lifting.loadings.shape[1])
         self.where = [axis.locate(x) for axis, x in zip(lifting.axes, cloud, strict=True)]
         self._table = lifting.polynomials.table(self.where, self.shape, lifting.loadings)
         self._matrix = self._table.reshape(len(lifting), *self.shape[:2], -1).transpose(1, 2, 0, 3)
@@ -140,7 +140,7 @@ class Lifted:
         """The mean over blocks and inner nodes of each member times each field, (fields, points, outer, members)."""
         weighted = np.empty((*self.shape[:2], len(fields), *self.shape[2:]))
         for place, field in enumerate(fields):
-            np.multiply(field, self.weights[:, None] / self.shape[3], out=weighted[:, :, place])
+            np.multiply(field, self.weights / self.shape[3], out=weighted[:, :, place])
         sums = weighted.reshape(*weighted.shape[:3], -1) @ self._matrix.swapaxes(2, 3)
         return sums.transpose(2, 0, 1, 3)
 
@@ -198,7 +198,7 @@ class Lifted:
         size, derivatives = len(self.lifting), self.lifting.slope_matrices
 
         def mean(field: Field) -> Array:
-            weights = np.broadcast_to(field * (factor * self.weights[:, None]), self.shape)
+            weights = np.broadcast_to(field * (factor * self.weights), self.shape)
             return np.einsum("fncqd,ncqd->fncd", self._table, weights).reshape(size, -1)
 
         slopes = np.empty((*self.shape[:2], size, len(self.where), self.shape[3]))

@@ -68,7 +68,7 @@ def test_expectation_matches_monte_carlo(name):
         ahead, still = (model.advance(states[copies], controls[copies], given) for given in (shocks, {}))
         value = fitted.predict(ahead.own, ahead.shared).mean()
         risk = abs(value - fitted.predict(still.own[:1], still.shared[:1])[0])
-        assert found.value[point] == pytest.approx(value, abs=0.01 * risk + 1e-8)
+        assert found.value[point] @ rule.outer.weights == pytest.approx(value, abs=0.01 * risk + 1e-8)
         marginal = fitted.gradient(ahead.own, ahead.shared).mean(axis=0)[0]
         np.testing.assert_allclose(rule.mean(found.marginal[0])[point], marginal, rtol=1e-4)
 
