@@ -193,7 +193,8 @@ class Executor(plugin.Executor):
                 self.report_job_success(SubmittedJobInfo(job))
             else:
                 self._driver.failures[output] = outcome.failure
-                super().report_job_error(SubmittedJobInfo(job), f"{outcome.failure}\n")
+                display.say(outcome.failure, "red")
+                self.workflow.scheduler.error_callback(job)
 
     def cancel(self) -> None:
         with self._guard:

@@ -22,7 +22,7 @@ from asvfi.parallel import World
 
 _MOST_HELD, _MOST_HELD_BYTES = 4, 1e7
 _held: dict[tuple[Path, Path], xr.Dataset] = {}
-"""This worker's last small outputs for a case, by plan and path. Reading one back would take about as long as a small job."""
+"""This worker's last small outputs for a case, by plan and path. Reading one takes as long as a small job."""
 
 
 @dataclass

@@ -12,7 +12,7 @@ from asvfi.errors import InputError
 from asvfi.files import shipped
 from asvfi.jobs.workers import Pool
 
-_CHATTER = ("Select jobs", "Execute ", "Assuming unrestricted", "Using shell")
+_CHATTER = ("Select jobs", "Execute ", "Assuming unrestricted", "Using shell", "Cleaning up SLURM")
 
 
 def run_workflow(config_file: Path, cores: str, slurm: bool, options: Sequence[str]) -> int:

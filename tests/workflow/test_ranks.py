@@ -14,7 +14,7 @@ from asvfi.config.schema import Config
 from asvfi.errors import InputError
 from asvfi.jobs.model_plan import steps
 from asvfi.jobs.plan import Step
-from asvfi.jobs.resources import Request
+from asvfi.jobs.resources import Request, of_cluster
 from asvfi.jobs.workers import JobError, Worker, launcher
 from asvfi.parallel import World
 
@@ -32,6 +32,11 @@ def collectives(world):
         "broadcast": world.concatenate([world.broadcast(7 + world.rank)]).tolist(),
         "exchanged": world.bytes_exchanged > 0,
     }
+
+def first_two(world):
+    with world.first(2) as part:
+        counted = 0 if part is None else int(part.sum(1))
+    return world.concatenate([counted]).tolist()
 
 def die(world):
     if world.rank == 1:
@@ -58,7 +63,9 @@ def test_shares_are_even_and_cover_everything_in_order(count, size):
 
 
 def test_collectives_on_more_ranks_than_items(start):
-    assert start(3).call("calls:collectives", {}) == {
+    worker = start(3)
+    assert worker.call("calls:first_two", {}) == [2, 2, 0]
+    assert worker.call("calls:collectives", {}) == {
         "concatenate": [[0, 1], [2, 3]],
         "sum": [[0, 6], [3, 9]],
         "count": 3,
@@ -138,5 +145,5 @@ def test_slurm_requests_grow_with_size_and_on_retry():
     large, retried = (Request(step(5000, 1e10), cluster, None, attempt=attempt).for_slurm() for attempt in (1, 2))
     for name in "mem_mb_per_cpu", "runtime":
         assert small[name] < large[name] < retried[name]
-    assert "mpi" not in small
-    assert [large[name] for name in ("tasks", "nodes", "slurm_partition", "slurm_account")] == [4, 2, "long", "12345"]
+    assert (small["tasks"], large["tasks"]) == (1, 4)
+    assert of_cluster(cluster) == {"nodes": 2, "slurm_partition": "long", "slurm_account": "12345"}

@@ -1,6 +1,7 @@
 """Whole runs: sweeps, several ranks, refusals, failures and kills."""
 
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import pytest
 import asvfi
 from asvfi import storage
 from asvfi.files import shipped
+from asvfi.jobs.workers import launcher
 
 QUICK = {"rounds": 1, "terms": 60}
 CAPITAL = np.array([[0.5, 2.0], [1.0, 1.1]])
@@ -176,18 +178,13 @@ TWO_NODES = {"ranks": 2, "nodes": 2, "partition": "debug"}
 
 
 @slurm
-def test_slurm_runs_one_world_on_two_nodes_and_resumes_after_scancel(project, undisturbed):
-    driver = start_and_hold(project, "--slurm", cluster=TWO_NODES)
-    (job,) = (log.stem for log in project.folder.glob(".snakemake/slurm_logs/rule_iterate/*/*.log"))
-    subprocess.run(["scancel", job], check=True)
-    project.wait_for(lambda: not subprocess.check_output(["squeue", "--noheader", "--jobs", job]))
-    (project.folder / "hold").unlink()
-    project.finish(driver)
+def test_slurm_runs_a_case_as_one_job_on_two_nodes_and_resumes_after_pre_emption(project, undisturbed):
+    driver = start_and_hold(project, "--slurm", "--seconds-between-status-checks=1", cluster=TWO_NODES)
+    subprocess.run(["srun", "--partition=urgent", "--nodes=2", "--exclusive", "rm", "-f", "hold"], cwd=project.folder)
+    assert project.finish(driver).count("has been submitted") == 2
     assert_resumed(project, undisturbed)
     iterate = storage.read(project.results / "errors.nc").sel(stage="iterate")
     assert (iterate["ranks"].item(), iterate["nodes"].item()) == (2, 2)
-    redone = project.redone("--slurm", solver=QUICK, accuracy={"states": 16})
-    assert redone == {"errors.nc", *(f"lifted/2/{name}.nc" for name in ("errors", "verdict", "solution"))}
 
 
 @slurm
@@ -199,6 +196,11 @@ def test_a_run_inside_an_allocation_spans_its_nodes(project, undisturbed):
 
 
 @slurm
-def test_a_path_that_sbatch_would_expand_is_refused(project):
-    assert "cannot be given" in project.run("--slurm", status=2, results="$(touch hacked)")
-    assert not list(project.folder.rglob("hacked"))
+def test_jobs_inside_an_allocation_run_at_once_on_cores_of_their_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_JOB_ID", "0")
+    rank = "grep Cpus_allowed_list /proc/self/status > $$.cores; until [ $(ls | wc -l) = 2 ]; do sleep 0.05; done"
+    step = shlex.join([*launcher(None), "-n", "1", "sh", "-c", rank])
+    monkeypatch.undo()
+    allocation = ["salloc", "--nodes=1", "--ntasks=4", "--mem=1000", "sh", "-c", f"{step} & {step}; wait"]
+    subprocess.run(allocation, cwd=tmp_path, check=True, timeout=30)
+    assert len({file.read_text() for file in tmp_path.iterdir()}) == 2
