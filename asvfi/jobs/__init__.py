@@ -6,5 +6,20 @@ and `driver` joins all this to the rules. Under Slurm, `executor` submits each `
 chooses, and watches it through `slurm`. Only workers import the numerical libraries.
 """
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 MARK = "@asvfi@"
 """Starts a worker's answer, among whatever else it and its launcher print."""
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Spare the garbage collector what libraries make as they load. Walking it took a third of a run's start."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -6,7 +6,6 @@ the worker. Answers are marked lines on standard output.
 """
 
 import faulthandler
-import gc
 import inspect
 import json
 import os
@@ -25,7 +24,7 @@ from pydantic import validate_call
 from pydantic_core import to_jsonable_python
 
 from asvfi.errors import InputError
-from asvfi.jobs import MARK
+from asvfi.jobs import MARK, importing
 
 _SECONDS_TO_JOIN = 300
 _ANSWERS = os.dup(1)  # Out of reach of a user's function that redirects its output.
@@ -68,9 +67,9 @@ def _serve(ranks: int, modules: list[str]) -> None:
     if world.rank == 0:
         threading.Thread(target=_listen, args=[os.fdopen(os.dup(0), "rb"), requests], daemon=True).start()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # A program that a user's function starts must not eat requests.
-    for module in modules:
-        import_module(module)
-    gc.freeze()  # Each collection would walk all that the libraries have made.
+    with importing():
+        for module in modules:
+            import_module(module)
 
     def progress(text: str) -> None:
         if world.rank == 0:

@@ -50,9 +50,11 @@ def run(file: Path) -> bool:
     ended = {outcome.output: outcome for outcome in outcomes(file)}
     ranks, started = max(task.ranks for task in batch.tasks), list[Worker]()
 
+    modules = sorted({task.module for task in batch.tasks})
+
     def worker() -> Worker:
         if not started or not started[-1].alive:
-            started.append(Worker(batch.working_folder, (), ranks, launcher(batch.launcher, batch.cores_a_rank)))
+            started.append(Worker(batch.working_folder, modules, ranks, launcher(batch.launcher, batch.cores_a_rank)))
         return started[-1]
 
     for task in batch.tasks:

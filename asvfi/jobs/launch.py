@@ -10,6 +10,7 @@ from typing import Any
 from asvfi import machine
 from asvfi.errors import InputError
 from asvfi.files import shipped
+from asvfi.jobs import importing
 from asvfi.jobs.workers import Pool
 
 _CHATTER = ("Select jobs", "Execute ", "Assuming unrestricted", "Using shell", "Cleaning up SLURM")
@@ -23,10 +24,11 @@ def run_workflow(config_file: Path, cores: str, slurm: bool, options: Sequence[s
         planner = "study_plan" if re.search(rb"(?m)^study:", file.read(2**16)) else "model_plan"
     pool = Pool(Path.cwd(), [f"asvfi.jobs.{planner}"])
 
-    from snakemake.cli import args_to_api
+    with importing():
+        from snakemake.cli import args_to_api
 
-    from asvfi.jobs import display
-    from asvfi.jobs.driver import Driver
+        from asvfi.jobs import display
+        from asvfi.jobs.driver import Driver
 
     if slurm:
         where = [f"--profile={shipped('workflow/profiles/slurm')}", f"--local-cores={2 if cores == 'all' else cores}"]

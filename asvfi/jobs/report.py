@@ -1,12 +1,12 @@
 """The functions of the rules that end every run: two groups of figures, then the page."""
 
-import gc
 from pathlib import Path
 
 import xarray as xr
 
 from asvfi import storage
 from asvfi.config.schema import MOST_DRAWN, Config
+from asvfi.jobs import importing
 from asvfi.jobs.folder import publish
 from asvfi.jobs.job import Job
 from asvfi.report import summary
@@ -22,8 +22,8 @@ def _drawn(config: Config, collected: xr.Dataset) -> list[str]:
 
 
 def figures(job: Job, collected: Path, errors: list[Path], effects: list[Path]) -> None:
-    gc.freeze()  # Drawing makes many objects, and each collection would walk all the solver's libraries too.
-    from asvfi.report import figures
+    with importing():
+        from asvfi.report import figures
 
     config, results, group = job.config, job.read(collected), job.wildcards["group"]
     if config.study:
