@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 _MOST_NAMED = 3
+_CLUSTER_KEYS = ("cluster", "clusters", "slurm_cluster")
 
 
 @dataclass
@@ -117,7 +118,7 @@ class Executor(plugin.Executor):
         tasks, plan = [stage.task for stage in stages], self._driver.plan
         file = tasks[0].plan_file.with_name(f"plan-{uuid.uuid4().hex}.batch")
         new = _Submission(file, [task.output for task in tasks], ResourceList(fromdict=packing.resources(stages)))
-        clusters = [f"--clusters={name}" for key, name in new.resources.items() if key.rstrip("s").endswith("cluster")]
+        clusters = [f"--clusters={name}" for key in _CLUSTER_KEYS if (name := new.resources.get(key))]
         limit = slurm.limit_minutes(*shlex.split(self.get_partition_arg(new)), *clusters)
         new.resources = ResourceList(fromdict=(asked := packing.resources(stages, limit)))
         names = list(dict.fromkeys(task.wildcards.get("case", task.place) for task in tasks))
@@ -196,8 +197,9 @@ class Executor(plugin.Executor):
                 display.say(outcome.failure, "red")
                 self.workflow.scheduler.error_callback(job)
 
-    def cancel(self) -> None:
+    def shutdown(self) -> None:
+        """However the run ends, by an interrupt or by a failure without `--keep-going`, it leaves no job behind."""
         with self._guard:
             submitted, self._submissions, self._chains = self._submissions, [], []
         self.cancel_jobs([submission.info for submission in submitted])
-        self.shutdown()
+        super().shutdown()
