@@ -83,9 +83,7 @@ def approximate(
     else:
         found = subspace.linear(box, sample, case.method, case.solver.dimension, case.seed)
     dimension = len(found.features.directions)
-    lifting = replace(found.features.lifting, curved=curved)
-    found = replace(found, features=replace(found.features, lifting=lifting))
-    prior = first_prior(trait_degrees, box, dimension, sample, alike=case.method == "full")
+    prior = first_prior(trait_degrees, box, dimension, sample, case.method == "full", model.tied_states)
     # The evidence may raise these and not lower them: the data are TV of the last V, whose errors look like signal.
     of_feature = np.zeros(len(prior.rates), bool)
     of_feature[trait_degrees.shape[1] + len(box.own) :][:dimension] = True
@@ -96,6 +94,6 @@ def approximate(
     for count in [trial] * (trial >= subspace.LEAST_TRIAL_TERMS) + [sizes.terms]:
         rates = np.minimum(np.sqrt(least * prior.rates), most)
         terms = replace(prior, lifted_cost=0.0, rates=rates).choose(count, members)
-        normal = NormalEquations(Basis(found.features, terms), sample[: sizes.states_for(count)])
+        normal = NormalEquations(Basis(found.features, terms).continued(curved), sample[: sizes.states_for(count)])
         prior = normal.tuned(prior, least, EVIDENCE_UPDATES)
     return Approximation(normal.fit(prior), prior, found.spectrum, normal.gram)

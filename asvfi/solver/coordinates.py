@@ -42,8 +42,8 @@ def with_powers(axes: list[Axis], sample: Sample) -> list[Axis]:
 
     design, found = np.column_stack([centred(at.t) for at in where]), []
     for place, (axis, at) in enumerate(zip(axes, where, strict=True)):
-        slopes, power = sample.gradients[:, place] / at.slope, 0.0
-        if axis.warp > 0 and slopes.min() * slopes.max() > 0:
+        power = 0.0
+        if axis.warp > 0 and (slopes := sample.gradients[:, place] / at.slope).min() * slopes.max() > 0:
             power = float(np.linalg.lstsq(design.T @ design, design.T @ centred(np.log(np.abs(slopes))))[0][place])
         found.append(replace(axis, power=power * (abs(power) > LEAST_POWER)))
     return found

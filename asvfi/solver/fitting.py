@@ -1,5 +1,6 @@
 """The GP's posterior mean from values and gradients at states."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
@@ -14,7 +15,7 @@ from asvfi.value.lifting import Lifting
 from asvfi.value.prior import Prior
 from asvfi.value.regression import Rows, point_weights, row_batches
 
-TRAIT_RATE, OWN_RATE, SHARED_RATE = 1.0, 1.0, 1.3
+TRAIT_RATE, OWN_RATE, SHARED_RATE, CHAIN_RATE = 1.0, 1.0, 1.3, 0.7
 FEATURE_RATES = (1.1, 2.0, 2.4, 2.7, 3.0)
 """The prior's rates before it sees data. The last serves all later features."""
 INDEPENDENT_SLOPES = 8
@@ -38,12 +39,21 @@ class Sample:
         return Sample(states, values, gradients, point_weights(axes, gradients))
 
 
-def first_prior(trait_degrees: Array, box: Box, features: int, sample: Sample, alike: bool = False) -> Prior:
-    """The first features, one for each of a sector's states, have one rate. If `alike`, all have a state's."""
+def first_prior(
+    trait_degrees: Array, box: Box, features: int, sample: Sample, alike: bool = False, tied: Sequence[int] = ()
+) -> Prior:
+    """The first features, one for each of a sector's states, have one rate. If `alike`, all have a state's.
+
+    The `tied` states enter through the features alone, and a chain has a degree for each of its values.
+    """
     places = np.clip(np.arange(features) - len(box.own) + 1, 0, len(FEATURE_RATES) - 1)
     rates = [TRAIT_RATE] * trait_degrees.shape[1] + [OWN_RATE] * len(box.own)
     rates += [OWN_RATE if alike else FEATURE_RATES[place] for place in places] + [SHARED_RATE] * len(box.shared)
-    return Prior(trait_degrees, len(box.own), np.array(rates), level=-np.log(np.median(sample.weights)))
+    highest = dict.fromkeys(tied, 0)
+    for place, axis in enumerate([*box.own, *[None] * features, *box.shared]):
+        if axis and axis.levels:
+            highest[place], rates[trait_degrees.shape[1] + place] = len(axis.levels) - 1, CHAIN_RATE
+    return Prior(trait_degrees, len(box.own), np.array(rates), -np.log(np.median(sample.weights)), highest=highest)
 
 
 def quadratic(box: Box, loadings: Array) -> Basis:

@@ -45,11 +45,12 @@ class Shape:
     controls: int
     traits: int
     coupled: bool
+    tied: int = 0
 
     @staticmethod
     def of(model: Equations) -> "Shape":
         counts = len(model.states), len(model.shared), len(model.controls), len(model.sector_traits())
-        return Shape(model.sectors, *counts, coupled=model.coupled)
+        return Shape(model.sectors, *counts, model.coupled, len(model.tied_states))
 
 
 @dataclass(frozen=True)
@@ -86,8 +87,8 @@ class Sizes:
         planned, beyond = min(level, FULL), max(level - FULL, 0)
         # The features and one block's states must not say more than all the states do.
         wanted = settings.dimension or shape.own + FEATURES[min(level, len(FEATURES) - 1)]
-        features = min(wanted, inputs - shape.own) * shape.coupled
-        axes = shape.own + shape.shared + shape.traits + features
+        features = min(max(wanted, shape.tied + 1), inputs - shape.own) * shape.coupled
+        axes = shape.own - shape.tied + shape.shared + shape.traits + features
         if method != "lifted":
             features = inputs if method == "full" else settings.dimension or 1
             axes = features + shape.shared

@@ -58,10 +58,11 @@ class Trial:
 
     def __init__(self, model: Equations, box: Box, sample: Sample, sizes: Sizes, terms: int) -> None:
         self.loadings, self.trait_degrees = trait_loadings(model.sector_traits())
+        self.tied = model.tied_states
         self.box, self.sizes, self.terms, self.sample = box, sizes, terms, sample[: sizes.states_for(terms)]
 
     def prior(self, features: int) -> Prior:
-        return replace(first_prior(self.trait_degrees, self.box, features, self.sample), noise=TRIAL_NOISE)
+        return replace(first_prior(self.trait_degrees, self.box, features, self.sample, tied=self.tied), noise=TRIAL_NOISE)
 
     def equations(self, lifting: Lifting, directions: Array) -> tuple[NormalEquations, Prior]:
         prior = self.prior(len(directions))
@@ -123,6 +124,7 @@ def learned(model: Equations, box: Box, sample: Sample, sizes: Sizes, seed: int)
 
 def _trimmed(lifting: Lifting, directions: Array, gram: Array) -> tuple[Lifting, Array]:
     influence = np.abs(directions) * np.sqrt(np.diag(gram))
+    influence[(directions != 0) & (np.diag(gram) == 0)] = np.inf  # a chain's mean has no slope
     matter = (influence > np.take(LEAST_INFLUENCE, np.arange(len(directions)), mode="clip")[:, None]).any(axis=0)
     trimmed, places = Lifting.spanning(lifting.axes, lifting.loadings, lifting.members[matter])
     result = np.zeros((len(directions), len(trimmed)))

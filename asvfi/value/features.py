@@ -48,9 +48,8 @@ class Pursuit:
                     break
                 directions.append(self._best(gram, target, np.reshape(directions, (-1, self.size))))
             column, along = gram @ directions[number], target @ directions[number]
-            length = column @ directions[number] + _NOTHING_LEFT * (
-                directions[number] @ self.mean_gram @ directions[number]
-            )
+            usual = directions[number] @ self.mean_gram @ directions[number]
+            length = column @ directions[number] + _NOTHING_LEFT * usual + _TINY
             gram -= column[:, :, None] * (column / length[:, None])[:, None, :]
             target = target - column * (along / length)[:, None]
             shares.append(along**2 / length)
@@ -66,9 +65,9 @@ class Pursuit:
             multiplier = target @ direction / (length + _SHORT_SLOPE * np.median(length) + _TINY)
             multiplier /= np.sqrt(np.mean(multiplier**2))
             direction = np.linalg.solve((multiplier**2 @ flat).reshape(size, size) + self._penalty, multiplier @ target)
-        direction -= (
-            np.linalg.solve(earlier @ self.mean_gram @ earlier.T, earlier @ self.mean_gram @ direction) @ earlier
-        )
+        if len(earlier := earlier[(earlier @ self.mean_gram).any(axis=1)]):  # a chain's mean has no slope
+            overlaps = earlier @ self.mean_gram
+            direction -= np.linalg.solve(overlaps @ earlier.T, overlaps @ direction) @ earlier
         direction /= np.sqrt(direction @ self.mean_gram @ direction)
         return direction * np.sign(direction[np.argmax(np.abs(direction))])
 

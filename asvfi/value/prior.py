@@ -6,7 +6,7 @@ rates and the noise maximise the evidence, and the basis holds the terms of leas
 """
 
 import heapq
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import scipy.linalg
@@ -24,7 +24,10 @@ ROUNDING = 1e-12
 
 @dataclass(frozen=True)
 class Prior:
-    """`rates` run over the traits, a block's inputs, the features and the shared inputs, in that order."""
+    """`rates` run over the traits, a block's inputs, the features and the shared inputs, in that order.
+
+    `highest` caps the degree along some of the axes that follow the traits, by their place.
+    """
 
     trait_degrees: Array
     own: int
@@ -32,6 +35,7 @@ class Prior:
     level: float = 0.0
     lifted_cost: float = 0.0
     noise: float = 1e-4
+    highest: dict[int, int] = field(default_factory=dict)
 
     def covariates(self, terms: Array) -> Array:
         """The slopes of each term's log standard deviation by (level, lifted_cost, *rates)."""
@@ -71,7 +75,7 @@ class Prior:
                 chosen.append(term)
                 used.add(member)
             for axis in range(first, last if lifted or not term[0] else self.own):
-                if (degree := term[1 + axis]) == HIGHEST_DEGREE:
+                if (degree := term[1 + axis]) == self.highest.get(axis, HIGHEST_DEGREE):
                     continue
                 more = rates[axis] * ((degree + 1) ** POWER - degree**POWER)
                 more += self.lifted_cost if axis < self.own and not lifted else 0.0
