@@ -23,7 +23,7 @@ from asvfi.errors import InputError
 from asvfi.jobs import display, folder
 from asvfi.jobs.packing import Stage
 from asvfi.jobs.plan import WHOLE_RUN, Plan, Summary
-from asvfi.jobs.resources import Request, of_cluster
+from asvfi.jobs.resources import SUBMITTED, Request, of_cluster
 from asvfi.jobs.task import Task
 from asvfi.jobs.workers import JobError, Pool
 
@@ -134,7 +134,9 @@ class Driver:
             request = self._request(rule, wildcards, attempt, threads)
             return (request.here() if self._is_local else request.for_slurm()).get(name)
 
-        return {name: partial(resource, name) for name in Request.NAMES} | of_cluster(self.config.cluster)
+        # Each function costs a small job time, and only a run with `--jobs` can submit.
+        names = ["memory_percent", *(SUBMITTED if self.workflow.resource_settings.nodes else [])]
+        return {name: partial(resource, name) for name in names} | of_cluster(self.config.cluster)
 
     def start(self) -> None:
         """For `onstart`: take the folder, and withdraw at once all that is out of date or about to become so."""
@@ -149,6 +151,7 @@ class Driver:
             self._plan_file = folder.take(self.plan, places)
         os.environ[_PLAN_VARIABLE] = str(self._plan_file)
         signal.signal(signal.SIGTERM, self._stop)
+        self.workflow.scheduler.job_rate_limiter = None  # Its timers schedule five times over, and guard no queue here.
         threaded = self.workflow.resource_settings.overwrite_threads.keys() & {job.rule.name for job in jobs}
         for rule in threaded - {rule for case in self.plan.steps.values() for rule in case if case[rule].parallel}:
             display.say(f"--set-threads cannot speed up {rule}, which runs on one core.", "yellow")

@@ -84,7 +84,7 @@ class Job:
         stamps = {"config": json.dumps(settings), "seed": settings["seed"], "key": self.key, "stages": stages}
         storage.write(stamped := dataset.assign_attrs(record | stamps), path)
         if "case" in self.wildcards and stamped.nbytes <= _MOST_HELD_BYTES:
-            _held[self.plan_file, path] = _copy(stamped)
+            _held[self.plan_file, path] = stamped
             for old in list(_held)[:-_MOST_HELD]:
                 del _held[old]
 

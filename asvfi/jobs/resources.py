@@ -8,6 +8,7 @@ from typing import Any
 from asvfi.config.cluster import ClusterSettings
 from asvfi.jobs.plan import Step
 
+SUBMITTED = ("mem_mb_per_cpu", "runtime", "tasks")
 _INTERPRETER_MB = 500
 _SECONDS_A_RANK = 2.0
 _MOST_RANKS = 64
@@ -24,8 +25,6 @@ def of_cluster(cluster: ClusterSettings) -> dict[str, Any]:
 @dataclass(frozen=True)
 class Request:
     """One attempt at a job. Time and memory double with each retry."""
-
-    NAMES = ("memory_percent", "mem_mb_per_cpu", "runtime", "tasks")
 
     step: Step
     cluster: ClusterSettings
@@ -81,7 +80,7 @@ class Request:
         """The default profile runs jobs side by side only while their `memory_percent` sums to at most 100."""
         megabytes = self.given.get("mem_mb") or self.ranks * (self.given.get("mem_mb_per_cpu") or self.megabytes_a_rank)
         percent = 100 * megabytes * 1e6 / self.cluster.memory_bytes
-        return {"memory_percent": min(int(percent), 100), "runtime": self.minutes}
+        return {"memory_percent": min(int(percent), 100)}
 
     def for_slurm(self) -> dict[str, Any]:
         """The plugin prefers `mem_mb_per_cpu` to `mem_mb`, so it is left out where the user has set that."""

@@ -70,15 +70,17 @@ def test_a_kill_loses_no_run_and_later_changes_redo_only_what_they_touch(project
     assert {name.removesuffix("_error") for name in set(result.data_vars) - documented} <= documented
 
     assert project.redone(study=STUDY) == set()
+    project.report = False
     redone = project.redone(study=STUDY | {"chaos": {"order": 2}})
     assert redone == {"study/surrogates.nc", "study/errors.nc", "study.nc"}
     (project.folder / "mine.py").write_text(FUNCTION.replace("x[0] * x[1]", "x[0] / int(x[1] < 0.8)"))
-    shown = project.run(study=STUDY, status=3)
+    shown = project.run(study=STUDY | {"surrogates": "gp", "comparison": {"sizes": []}}, status=3)
     assert "failed_runs" in shown
     assert "At a=" in shown
 
 
 def test_adaptive_sampling_across_ranks(project):
+    project.report = False
     chaos = {"adaptive": True, "multi_element": True}
     study = {"function": "discontinuous", "gradients": "forward", "chaos": chaos, "comparison": {"sizes": []}}
     project.run(study=study, cluster={"ranks": 2})

@@ -155,15 +155,17 @@ def test_a_second_run_in_the_folder_is_refused(project, undisturbed):
 
 
 def test_a_killed_run_resumes_with_the_same_command(project, undisturbed):
-    for victims in "driver", "one rank", "all":
+    for victims, status in ("driver", -9), ("one rank", 1), ("all", -9), ("terminated", 143):
         driver = start_and_hold(project, cluster={"ranks": 2})
         children = psutil.Process(driver.pid).children(recursive=True)
         ranks = [child for child in children if child.cmdline()[4:6] == ["asvfi.jobs", "2"]]
         assert len(ranks) == 2
-        for victim in {"driver": [driver], "one rank": ranks[-1:], "all": [driver, *children]}[victims]:
+        for victim in {"driver": [driver], "one rank": ranks[-1:], "all": [driver, *children]}.get(victims, []):
             with suppress(ProcessLookupError):
                 os.kill(victim.pid, signal.SIGKILL)
-        project.finish(driver, 1 if victims == "one rank" else -signal.SIGKILL)
+        if victims == "terminated":
+            driver.terminate()
+        project.finish(driver, status)
         project.wait_for(lambda children=children: all(map(is_gone, children)))
         assert not (project.results / "lifted/2/solution.nc").exists()
 
