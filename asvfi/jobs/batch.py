@@ -26,7 +26,6 @@ class Batch(BaseModel):
     """Each comes after those that make its inputs."""
     working_folder: Path
     launcher: str | None
-    cores_a_rank: int
 
     def save(self, file: Path) -> None:
         file.write_text(self.model_dump_json(), encoding="utf-8")
@@ -54,7 +53,7 @@ def run(file: Path) -> bool:
 
     def worker() -> Worker:
         if not started or not started[-1].alive:
-            started.append(Worker(batch.working_folder, modules, ranks, launcher(batch.launcher, batch.cores_a_rank)))
+            started.append(Worker(batch.working_folder, modules, ranks, launcher(batch.launcher, alone=True)))
         return started[-1]
 
     for task in batch.tasks:

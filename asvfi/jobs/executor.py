@@ -117,16 +117,17 @@ class Executor(plugin.Executor):
     def _submit(self, stages: list[Stage]) -> None:
         tasks, plan = [stage.task for stage in stages], self._driver.plan
         file = tasks[0].plan_file.with_name(f"plan-{uuid.uuid4().hex}.batch")
-        new = _Submission(file, [task.output for task in tasks], ResourceList(fromdict=packing.resources(stages)))
+        new = _Submission(
+            file, [task.output for task in tasks], ResourceList(fromdict=packing.resources(stages, slurm.Limits()))
+        )
         clusters = [f"--clusters={name}" for key in _CLUSTER_KEYS if (name := new.resources.get(key))]
-        limit = slurm.limit_minutes(*shlex.split(self.get_partition_arg(new)), *clusters)
-        new.resources = ResourceList(fromdict=(asked := packing.resources(stages, limit)))
+        limits = slurm.limits(*shlex.split(self.get_partition_arg(new)), *clusters)
+        new.resources = ResourceList(fromdict=packing.resources(stages, limits))
         names = list(dict.fromkeys(task.wildcards.get("case", task.place) for task in tasks))
         new.jobid = ", ".join(names[:_MOST_NAMED]) + f" and {len(names) - _MOST_NAMED} more" * (
             len(names) > _MOST_NAMED
         )
-        where = {"working_folder": plan.working_folder, "launcher": plan.config.cluster.launcher}
-        Batch(tasks=tasks, cores_a_rank=max(asked.get("cpus_per_task", 1), 1), **where).save(file)
+        Batch(tasks=tasks, working_folder=plan.working_folder, launcher=plan.config.cluster.launcher).save(file)
         self.run_job(new)
         if new.info is None:
             self._fail(new, new.refusal)

@@ -5,11 +5,12 @@ chains are packed together. They run in turn, so the Slurm job has the most rank
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from asvfi.jobs.resources import Request
+from asvfi.jobs.slurm import Limits
 from asvfi.jobs.task import Task
 
 PACKED_SECONDS = 1200.0
@@ -33,12 +34,8 @@ class Stage:
         return {name: value for name, value in self.resources.items() if name not in _OWN}
 
     @property
-    def set_minutes(self) -> int:
-        return self.resources["runtime"] if "runtime" in self.request.given else 0
-
-    @property
     def seconds(self) -> float:
-        return 60 * self.set_minutes or self.request.allowed_seconds
+        return 60 * self.resources["runtime"] if "runtime" in self.request.given else self.request.allowed_seconds
 
 
 def _ranks(stages: Sequence[Stage]) -> int:
@@ -65,18 +62,24 @@ def pack(chains: Sequence[list[Stage]]) -> tuple[list[Stage], list[list[Stage]]]
     return packed, left
 
 
-def resources(stages: Sequence[Stage], limit_minutes: float = math.inf) -> dict[str, Any]:
-    """For the Slurm plugin. Only a time that the user has set can exceed the partition's limit."""
+def resources(stages: Sequence[Stage], limits: Limits) -> dict[str, Any]:
+    """For the Slurm plugin. Only what the user has set can exceed the `limits`: Slurm would never start such a job."""
 
-    def most(name: str, among: Sequence[Stage] = stages) -> int:
+    def most(name: str, among: Iterable[Stage] = stages) -> int:
         return max((stage.resources.get(name, 0) for stage in among), default=0)
+
+    def most_set(name: str) -> int:
+        return most(name, (stage for stage in stages if name in stage.request.given))
 
     ranks, found = _ranks(stages), stages[0].options
     nodes, cores_a_rank = min(most("nodes"), ranks), max(found.get("cpus_per_task", 1), 1)
     minutes = max(stage.request.start_minutes for stage in stages) + sum(stage.seconds for stage in stages) / 60
-    found["runtime"] = max(math.ceil(min(minutes, limit_minutes)), *(stage.set_minutes for stage in stages))
+    found["runtime"] = max(math.ceil(min(minutes, limits.minutes)), most_set("runtime"))
     found |= {"tasks": ranks} | ({"mpi": "srun"} if ranks > 1 else {}) | ({"nodes": nodes} if nodes else {})
-    if a_node := most("mem_mb", [stage for stage in stages if "mem_mb_per_cpu" not in stage.resources]):
-        cores_a_node = math.ceil(ranks / (nodes or 1)) * cores_a_rank
-        return found | {"mem_mb": max(a_node, most("mem_mb_per_cpu") * cores_a_node)}
-    return found | {"mem_mb_per_cpu": most("mem_mb_per_cpu")}
+    fewest_cores_a_node = math.ceil(ranks / (nodes or min(limits.nodes, ranks))) * cores_a_rank
+    a_core = int(min(most("mem_mb_per_cpu"), limits.megabytes_a_node / fewest_cores_a_node))
+    a_core = max(a_core, most_set("mem_mb_per_cpu"))
+    if not most_set("mem_mb"):
+        return found | {"mem_mb_per_cpu": a_core}
+    a_node = int(min(a_core * math.ceil(ranks / (nodes or 1)) * cores_a_rank, limits.megabytes_a_node))
+    return found | {"mem_mb": max(a_node, most_set("mem_mb"))}

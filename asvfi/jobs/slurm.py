@@ -42,16 +42,29 @@ def statuses(name: str, options: Sequence[str]) -> dict[str, Status] | None:
     return None if lines is None else {id: Status(*status) for id, *status in rows}
 
 
+class Limits(NamedTuple):
+    """The most that a job can have in its partition."""
+
+    minutes: float = math.inf
+    megabytes_a_node: float = math.inf
+    nodes: float = math.inf
+
+
 def _minutes(limit: str) -> float:
     """`sinfo` gives `infinite` or `[[days-]hours:]minutes:seconds`."""
-    if (found := re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+):\d+", limit.strip())) is None:
+    if (found := re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+):\d+", limit)) is None:
         return math.inf
     days, hours, minutes = map(int, found.groups("0"))
     return (24 * days + hours) * 60 + minutes
 
 
 @cache
-def limit_minutes(*options: str) -> float:
-    """The longest time that any of the partitions in `options` allows."""
-    lines = _lines("sinfo", "--noheader", "--format=%l", *options) or []
-    return max((_minutes(line) for line in lines if not line.startswith("CLUSTER")), default=math.inf)
+def limits(*options: str) -> Limits:
+    """Of the most generous of the partitions in `options`. Nodes that differ count with their least memory.
+
+    A site that does not schedule memory leaves it at 1 MB a node.
+    """
+    lines = _lines("sinfo", "--noheader", "--format=%l|%m|%D", *options) or []
+    rows = (found.groups() for line in lines if (found := re.fullmatch(r"(.+)\|(\d+)\+?\|(\d+)", line.strip())))
+    each = [(_minutes(time), int(memory) if int(memory) > 1 else math.inf, int(nodes)) for time, memory, nodes in rows]
+    return Limits(*map(max, zip(*each, strict=True)))

@@ -31,16 +31,17 @@ class JobError(RuntimeError):
     """A worker raised an exception or died."""
 
 
-def launcher(configured: str | None, cores_a_rank: int = 1) -> list[str]:
-    """The command that starts ranks. Inside Slurm, `mpiexec` would silently put them all on the first node."""
+def launcher(configured: str | None, alone: bool = False) -> list[str]:
+    """The command that starts ranks. Inside Slurm, `mpiexec` would silently put them all on the first node.
+
+    There, steps that run side by side get cores of their own, and none holds the job's memory against the others.
+    Ranks that are `alone` in their job just use all its cores. So must those inside a step, such as `srun --pty bash`.
+    """
     if configured:
         return shlex.split(configured)
-    if "SLURM_STEP_NUM_TASKS" in os.environ:  # As under `srun --pty bash`: the cores are taken, and can only be shared.
-        return [*_SRUN, "--overlap", "--cpu-bind=none"]
-    if (
-        "SLURM_JOB_ID" in os.environ
-    ):  # Steps get cores of their own, and none holds the job's memory against the others.
-        return [*_SRUN, "--exact", "--mem=0", f"--cpus-per-task={cores_a_rank}"]
+    if "SLURM_JOB_ID" in os.environ:
+        shares = alone or "SLURM_STEP_NUM_TASKS" in os.environ
+        return [*_SRUN, *(["--overlap", "--cpu-bind=none"] if shares else ["--exact", "--mem=0", "--cpus-per-task=1"])]
     bundled = Path(sys.executable).with_name("mpiexec")
     return [str(bundled) if bundled.exists() and "MPI4PY_LIBMPI" not in os.environ else "mpiexec"]
 

@@ -1,6 +1,7 @@
 """What is submitted to Slurm and what becomes of it, on mock commands. `test_runs` has the real cluster."""
 
 import math
+import re
 import signal
 import subprocess
 
@@ -23,7 +24,8 @@ COMMANDS = {
     "sbatch": """echo "$@" >> sbatch.calls; n=$(wc -l < sbatch.calls); cat > job$n.sh; echo $n
 [ "$(sed -n ${n}p fates)" != RUNNING ] || sh job$n.sh > job$n.log 2>&1 &""",
     "squeue": "grep -n '' fates | grep -v forgotten | tr : '|'",
-    "sinfo": 'case "$*" in *%P*) echo "all*";; *day*) echo 1-00:00:00;; *short*) echo 30:00;; *) echo infinite;; esac',
+    "sinfo": """case "$*" in *%P*) echo 'all*';; *day*) echo '1-00:00:00|64000+|9';;
+*short*) echo '30:00|1|2';; *) echo 'infinite|1000|1';; esac""",
     "scancel": 'echo "$@" >> scancel.calls',
     "scontrol": "echo MinJobAge = 2 sec",
     "sacct": "exit 1",
@@ -59,6 +61,9 @@ def test_small_cases_share_a_submission_that_is_made_again_whatever_ends_it(proj
     for cause in "1 ended as PREEMPTED", "2 is gone", "3 asks for more than the site allows":
         assert f"Slurm job {cause}" in shown
     assert (len(cluster.calls("sbatch")), cluster.calls("scancel")) == (4, ["3"])
+    # The memory doubles only as far as a node has it.
+    first, *retries = (int(re.search(r"--mem-per-cpu (\d+)", call)[1]) for call in cluster.calls("sbatch"))
+    assert (first < 1000, retries) == (True, [1000] * 3)
     assert (storage.read(project.folder / odd / "demo/errors.nc")["status"] == "solved").all()
     assert not [*project.folder.rglob("hacked"), *cluster.folder.rglob("hacked")]
 
@@ -97,9 +102,11 @@ def test_a_sites_and_a_users_resources_reach_sbatch_and_sigterm_cancels(project,
     assert cluster.calls("scancel") == ["1 2"]
 
 
-@pytest.mark.parametrize(("partition", "minutes"), [("short", 30), ("day", 1440), ("all", math.inf)])
-def test_a_partitions_limit_is_read(cluster, partition, minutes):
-    assert slurm.limit_minutes("-p", partition) == minutes
+@pytest.mark.parametrize(
+    ("partition", "limits"), [("short", (30, math.inf, 2)), ("day", (1440, 64000, 9)), ("all", (math.inf, 1000, 1))]
+)
+def test_a_partitions_limits_are_read(cluster, partition, limits):
+    assert slurm.limits("-p", partition) == limits
 
 
 def test_a_controller_that_does_not_answer_ends_no_job(cluster):
@@ -144,7 +151,7 @@ def test_every_chain_is_submitted_once_with_enough_of_everything(stages):
     while chains:
         packed, chains = packing.pack(chains)
         submitted += packed
-        asked, seconds = packing.resources(packed), sum(one.seconds for one in packed)
+        asked, seconds = packing.resources(packed, slurm.Limits()), sum(one.seconds for one in packed)
         assert len(packed) == 1 or seconds <= packing.PACKED_SECONDS + 1e-9
         assert seconds < 60 * asked["runtime"] <= seconds + 660
         for one in packed:
