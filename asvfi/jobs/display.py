@@ -1,5 +1,6 @@
 """What the terminal shows: live progress, errors and the closing table. Users' text is never read as markup."""
 
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -9,7 +10,9 @@ from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
+from asvfi.errors import InputError
 from asvfi.jobs.plan import Summary
+from asvfi.jobs.workers import JobError
 
 _SECONDS_BETWEEN_LINES = 2.0
 
@@ -20,6 +23,16 @@ def _console(stderr: bool = True) -> Console:
 
 def say(message: str, style: str | None = None) -> None:
     _console().print(message, style=style)
+
+
+@contextmanager
+def exiting() -> Iterator[None]:
+    """Snakemake would show an error with a traceback, and end with status 1."""
+    try:
+        yield
+    except (InputError, JobError) as error:
+        say(f"Error: {error}", "red")
+        sys.exit(2 if isinstance(error, InputError) else 1)
 
 
 class Board:

@@ -8,9 +8,8 @@ again, and there finds the plan of the driver that started it.
 import inspect
 import os
 import signal
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from contextvars import ContextVar
 from functools import cached_property, partial
 from pathlib import Path
@@ -31,16 +30,6 @@ _PLAN_VARIABLE = "ASVFI_PLAN"
 _MOST_LISTED = 10
 _described: ContextVar[list[Task] | None] = ContextVar("described", default=None)
 """While this is a list, `execute` adds its task there and does not perform it."""
-
-
-@contextmanager
-def _exiting() -> Iterator[None]:
-    """Snakemake would show an error with a traceback, and end with status 1."""
-    try:
-        yield
-    except (InputError, JobError) as error:
-        display.say(f"Error: {error}", "red")
-        sys.exit(2 if isinstance(error, InputError) else 1)
 
 
 class Driver:
@@ -65,7 +54,7 @@ class Driver:
     @classmethod
     def planned(cls, files: Sequence[Path], overrides: Mapping[str, Any], pool: Pool, submits: bool) -> "Driver":
         """Check the config and every case. A login node's limit for one user does not bind a run that `submits`."""
-        with _exiting():
+        with display.exiting():
             config = load(files, overrides)
             if submits and not config.cluster.memory_gb:
                 cluster = config.cluster.model_copy(update={"memory_gb": machine.installed_bytes() / 1e9})
@@ -77,7 +66,7 @@ class Driver:
         from asvfi.jobs.executor import Executor
 
         settings = workflow.config_settings
-        with _exiting():
+        with display.exiting():
             if not workflow.is_main_process:
                 driver = cls._joined(Path(os.environ[_PLAN_VARIABLE]))
             elif workflow.overwrite_workdir:
@@ -145,7 +134,7 @@ class Driver:
         jobs, run = list(self.workflow.dag.needrun_jobs()), self.config.folder
         made = (path for job in jobs if job.rule.name not in ("solution", "accept") for path in job.output)
         outputs, logs = [*self._outdated, *self._paths(made)], self._paths(path for job in jobs for path in job.log)
-        with _exiting():
+        with display.exiting():
             found = self.pool.call("asvfi.jobs.folder:survey", folder=run, outputs=outputs, logs=logs)
             places = {Path(path): place and Path(place) for path, place in found.items()}
             self._plan_file = folder.take(self.plan, places)
@@ -229,7 +218,8 @@ class Driver:
 
     @property
     def _is_local(self) -> bool:
-        return bool(self.workflow.local_exec and not self.workflow.remote_exec)
+        workflow = self.workflow  # A dry run counts as local, but should show what it would ask of Slurm.
+        return bool(workflow.local_exec and not workflow.remote_exec and not (workflow.dryrun and workflow.nodes))
 
     def _paths(self, files: Any) -> list[Path]:
         return [(self.workdir or self.plan.working_folder) / str(file) for file in files]

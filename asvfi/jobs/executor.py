@@ -22,6 +22,7 @@ from snakemake.iocontainers import ResourceList
 from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo  # type: ignore[import-untyped]
 from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry  # type: ignore[import-untyped]
 
+from asvfi.errors import InputError
 from asvfi.jobs import display, packing, slurm
 from asvfi.jobs.batch import Batch, Outcome, outcomes
 from asvfi.jobs.packing import Stage
@@ -47,6 +48,10 @@ class _Submission:
     name: str = "batch"
     threads: int = 1
     wildcards: list[str] = field(default_factory=list)
+
+    @property
+    def rule(self) -> "_Submission":
+        return self
 
     def is_group(self) -> bool:
         return False
@@ -75,6 +80,9 @@ class Executor(plugin.Executor):
     def __post_init__(self) -> None:
         os.environ.update(self._site)  # Started inside a job, the plugin has just dropped every SLURM_ variable.
         super().__post_init__()
+        with display.exiting():
+            if set(str(self.slurm_logdir)) & set("%\\"):
+                raise InputError(f"Slurm would misread the % or \\ in {self.slurm_logdir}: set --slurm-logdir.")
 
     def run_jobs(self, jobs: list[Any]) -> None:
         with self._guard:

@@ -102,6 +102,11 @@ def test_a_sites_and_a_users_resources_reach_sbatch_and_sigterm_cancels(project,
     assert cluster.calls("scancel") == ["1 2"]
 
 
+def test_a_log_folder_that_slurm_would_misread_is_refused(project, cluster):
+    assert "would misread" in project.run("--slurm-logdir=100%j", status=2, **QUICK)
+    assert not project.results.exists()
+
+
 @pytest.mark.parametrize(
     ("partition", "limits"), [("short", (30, math.inf, 2)), ("day", (1440, 64000, 9)), ("all", (math.inf, 1000, 1))]
 )

@@ -1,5 +1,4 @@
 # Used by every run. Plain `snakemake` finds it through the link `profiles` beside the Snakefile.
-drop-metadata: true # Nothing reads Snakemake's records, which cost as much as a small job.
 force-use-threads: true # A job is handed to a warm worker, not to a new Snakemake process.
 keep-going: true # The other cases finish when one fails.
 nolock: true # The driver holds a lock of its own, which a kill releases.
