@@ -25,7 +25,7 @@ from asvfi.solution.verdict import verdict
 from asvfi.solver import checkpoints, rounds
 from asvfi.solver.records import SolverError
 from asvfi.solver.refinement import refine
-from asvfi.value.function import ValueFunction
+from asvfi.value.marginals import read_value
 
 REFERENCE = click.option("--reference", type=Path, default=Path(__file__).parents[1] / "tests/solver/reference")
 CALIBRATIONS = [{"gamma": 1.0}, {"gamma": 5.0}, {"beta": 0.8}, {"beta": 0.99}, {"zeta": 0.1}]
@@ -107,7 +107,7 @@ def methods(reference):
             judged = verdict(case, candidate, errors)[0]
             seconds, found = time.process_time() - began, ["", "", ""]
             if "coefficients" in candidate:
-                bellman, fitted = checkpoints.read_operator(candidate), ValueFunction.from_variables(candidate)
+                bellman, fitted = checkpoints.read_operator(candidate), read_value(candidate)
                 states = States(true["capital"][:, None], np.zeros((len(true["value"]), 0)))
                 ahead = bellman.model.advance(states, bellman.choose(fitted, states).controls).own[:, 0]
                 error, value = np.abs(ahead / true["next_capital"] - 1), fitted.predict(states.own, states.shared)

@@ -8,9 +8,11 @@ import numpy as np
 from asvfi.bellman.continuation import Continuation, expect
 from asvfi.bellman.quadrature import Quadrature, on_nodes
 from asvfi.bellman.risk import Preferences
+from asvfi.bellman.sectorwise import expect_by_sector
 from asvfi.models.equations import Array, Equations, Jet, States, stack
 from asvfi.models.expressions import Field, is_zero
 from asvfi.value.function import ValueFunction
+from asvfi.value.marginals import SectorValue
 
 
 def times(a: Field, b: Field) -> Field:
@@ -112,7 +114,11 @@ def expand(
     reward, gradient, hessian, coupling = model.period(model.named(states, controls, prices))
     own, shared, jets = next_nodes(model, rule, states, controls)
     preferences = Preferences.at(model, states) if rule.averse else None
-    ahead, discount = expect(fitted, own, shared, rule, preferences), model.discount(states)
+    if isinstance(fitted, SectorValue):
+        ahead = expect_by_sector(fitted, own, shared, rule)
+    else:
+        ahead = expect(fitted, own, shared, rule, preferences)
+    discount = model.discount(states)
     beta = float(discount[0]) if not np.ptp(discount) else discount[:, None]
     later, bends = (rule.outer_weights * ahead.value).sum(axis=1), None
     if preferences:

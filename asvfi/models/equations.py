@@ -184,6 +184,11 @@ class Equations:
         """Whether there are sectors that interact, so that the value is no sum over them."""
         return self.sectors > 1 and bool(len(self.inequality) or self.tied or self.declaration.risk)
 
+    @property
+    def linked(self) -> bool:
+        """Whether sectors interact through a matrix, so that a maximisation is a dense problem."""
+        return any(priced.matrix is not None for priced in self.priced)
+
     def is_shared(self, name: str) -> bool:
         """Whether the user declared a state or a control as one for the whole economy."""
         return name in self.declaration.shared_states or name in self.declaration.shared_controls

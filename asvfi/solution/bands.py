@@ -4,14 +4,14 @@ The draws know where the data are thin, but not what the basis cannot express. S
 measured at held-out states. The value's error there is the discounted sum of the Bellman residuals along a path.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from asvfi.bellman.operator import Bellman, Choice
 from asvfi.models.equations import Array, States
 from asvfi.value.function import ValueFunction
-from asvfi.value.regression import value_spread, widths
+from asvfi.value.regression import widths
 
 POLICY_DRAWS = 8
 _TINY = 1e-150
@@ -34,9 +34,9 @@ class Bands:
         """From solved held-out states, and the value's errors per sector at the starts of some paths."""
         basis, sectors = fitted.basis, states.own.shape[2]
         residual = np.abs(choice.value - fitted.predict(states.own, states.shared)) / sectors
-        value_scale = np.quantile(residual / (value_spread(basis, draws, states.own, states.shared) + _TINY), 0.95)
+        value_scale = np.quantile(residual / (fitted.spread(draws, states.own, states.shared) + _TINY), 0.95)
         few = states[:32]
-        slopes = [ValueFunction(basis, draw).gradient(few.own, few.shared) for draw in draws.T[:POLICY_DRAWS]]
+        slopes = [replace(fitted, coefficients=draw).gradient(few.own, few.shared) for draw in draws.T[:POLICY_DRAWS]]
         slope_residual = np.abs(choice.gradient[:32] - fitted.gradient(few.own, few.shared))
         policy_scale = np.quantile(slope_residual / (np.sqrt(np.mean(np.square(slopes), axis=0)) + _TINY), 0.95)
         resolution = RESOLUTION * np.median(np.abs(choice.gradient) * widths(basis.lifting.axes))
@@ -44,7 +44,7 @@ class Bands:
         return Bands(float(floor), float(value_scale), float(2 * policy_scale))
 
     def of_value(self, fitted: ValueFunction, draws: Array, states: States) -> Array:
-        spread = value_spread(fitted.basis, draws, states.own, states.shared)
+        spread = fitted.spread(draws, states.own, states.shared)
         return states.own.shape[2] * np.hypot(self.floor, self.value_scale * spread)
 
     def other_choices(
@@ -52,4 +52,4 @@ class Bands:
     ) -> list[Choice]:
         """The maximum under each of a few value functions that the data leave possible."""
         others = fitted.coefficients + self.policy_scale * draws.T[:POLICY_DRAWS]
-        return [bellman.choose(ValueFunction(fitted.basis, other), states, choice) for other in others]
+        return [bellman.choose(replace(fitted, coefficients=other), states, choice) for other in others]

@@ -28,7 +28,7 @@ def curves(
     with np.errstate(all="ignore"):
         fields = model.fields(visited, chosen.controls)
     means = np.array([field.reshape(len(visited), -1).mean(axis=1) for field in fields.values()])
-    features = basis.lifting.coordinates(fresh.own) @ basis.directions[:4].T
+    features = basis.contributions(fresh.own, 4).mean(axis=2)
     return {
         **_slices(bellman, fitted, draws, bands),
         **_feature_shapes(bellman, fitted),
@@ -69,7 +69,7 @@ def _feature_shapes(bellman: Bellman, fitted: ValueFunction) -> Variables:
     for place, axis in enumerate(bellman.box.own):
         states = bellman.box.centre(len(GRID), model.sectors)
         states.own[:, place] = axis.at(GRID)[:, None]
-        shapes.append(basis.lifting.at(states.own).sum_series(basis.directions[:4])[:, 0, :, 0])
+        shapes.append(basis.contributions(states.own, 4))
     by_sector = np.array(shapes)  # (own states, steps, features, sectors)
     by_sector -= by_sector[:, len(GRID) // 2, None]
     return {

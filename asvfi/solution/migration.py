@@ -9,6 +9,7 @@ from asvfi.solver import checkpoints
 from asvfi.solver.nodes import with_enough_nodes
 from asvfi.solver.rounds import NODE_TOLERANCE
 from asvfi.value.function import ValueFunction
+from asvfi.value.marginals import read_value
 
 
 def migrated(solution: xr.Dataset) -> xr.Dataset:
@@ -19,7 +20,7 @@ def migrated(solution: xr.Dataset) -> xr.Dataset:
     solution = solution.assign(unmeasured).assign(state_powers=("own_state", np.zeros(solution.sizes["own_state"])))
     bellman, fitted = (
         checkpoints.declared_operator(solution.attrs["declaration"]),
-        ValueFunction.from_variables(solution),
+        read_value(solution),
     )
     bellman = with_enough_nodes(
         bellman, fitted, max(NODE_TOLERANCE, float(solution["euler_mean"])), np.random.default_rng(0)
@@ -42,6 +43,4 @@ def warm_start(model: Equations, stored: xr.Dataset) -> ValueFunction:
     sectors = stored.sizes["sector"]
     if sectors != model.sectors and stored.attrs["method"] != "lifted":
         raise InputError(f"warm_start has {sectors} sectors: only a lifted solution can start one of another size")
-    return ValueFunction.from_variables(
-        stored.isel(sector=np.linspace(0, sectors - 1, model.sectors).round().astype(int))
-    )
+    return read_value(stored.isel(sector=np.linspace(0, sectors - 1, model.sectors).round().astype(int)))

@@ -20,7 +20,7 @@ from asvfi.solution.effects import effects
 from asvfi.solution.migration import migrated
 from asvfi.solution.queries import named_states, start_states
 from asvfi.solver import checkpoints
-from asvfi.value.function import ValueFunction
+from asvfi.value.marginals import read_value
 
 Section = TypeVar("Section", bound=Settings)
 
@@ -34,7 +34,7 @@ class Solution:
 
     def __init__(self, dataset: xr.Dataset) -> None:
         self.dataset = dataset = migrated(dataset)
-        self.bellman, self.fitted = checkpoints.read_operator(dataset), ValueFunction.from_variables(dataset)
+        self.bellman, self.fitted = checkpoints.read_operator(dataset), read_value(dataset)
         self.model, self._box, self._draws = self.bellman.model, checkpoints.read_box(dataset), dataset["draws"].values
         self._bands = Bands(*(float(dataset[f"band_{name}"]) for name in ("floor", "value_scale", "policy_scale")))
 

@@ -17,7 +17,7 @@ from asvfi.solver.approximation import Approximation
 from asvfi.solver.iteration import HISTORY, Progress
 from asvfi.solver.records import Candidate, Diagnostics, SolverError, Tally, Training
 from asvfi.value.axis import read_axes, stored_axes
-from asvfi.value.function import ValueFunction
+from asvfi.value.marginals import read_value
 from asvfi.value.prior import Prior
 
 Variables = dict[str, tuple[tuple[str, ...], Any]]
@@ -102,7 +102,7 @@ def read_training(dataset: xr.Dataset) -> Training:
         *setting,
         _read_tally(dataset),
         states,
-        ValueFunction.from_variables(dataset),
+        read_value(dataset),
         float(dataset.attrs["residual"]),
         dataset["filling"].values,
     )
@@ -127,7 +127,7 @@ def of_approximation(training: Training, approximation: Approximation) -> xr.Dat
 def read_approximation(dataset: xr.Dataset) -> Approximation:
     numbers = (float(dataset[name]) for name in ("level", "lifted_cost", "noise"))
     prior = Prior(dataset["trait_degrees"].values, dataset.sizes["own_state"], dataset["rates"].values, *numbers)
-    return Approximation(ValueFunction.from_variables(dataset), prior, _read_spectrum(dataset))
+    return Approximation(read_value(dataset), prior, _read_spectrum(dataset))
 
 
 def of_progress(progress: Progress) -> Variables:
@@ -166,7 +166,7 @@ def read_candidate(dataset: xr.Dataset) -> Candidate:
             int(dataset.attrs["level"]),
             _read_tally(dataset),
         ),
-        *(ValueFunction.from_variables(dataset), read_progress(dataset)),
+        *(read_value(dataset), read_progress(dataset)),
         *(dataset["draws"].values, dataset["leave_one_out"].values, _read_spectrum(dataset)),
         Diagnostics(*(numbers[field.name] for field in fields(Diagnostics))),
     )

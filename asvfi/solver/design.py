@@ -15,7 +15,7 @@ from asvfi.models.equations import Array, States
 from asvfi.models.expressions import Field
 from asvfi.settings import SolverSettings
 from asvfi.value.function import ValueFunction
-from asvfi.value.regression import point_weights, value_spread, widths
+from asvfi.value.regression import point_weights, widths
 
 SUCCESSOR_SHARE = 0.2
 LATER_SHARE = {"box": 0.15, "ergodic": 0.5}
@@ -190,7 +190,7 @@ def next_states(
     pool = both[count:]
     gradient = fitted.gradient(pool.own, pool.shared)
     if settings.active_learning == "variance":
-        score = value_spread(fitted.basis, draws, pool.own, pool.shared)
+        score = fitted.spread(draws, pool.own, pool.shared)
     else:
         residual = (bellman.choose(fitted, pool).gradient - gradient) * widths(axes)
         score = np.nan_to_num(np.abs(residual).max(axis=(1, 2)))

@@ -8,10 +8,10 @@ import numpy as np
 import scipy.linalg
 
 from asvfi.bellman.box import Box
-from asvfi.models.equations import Array, States
+from asvfi.models.equations import Array, Equations, States
 from asvfi.value.axis import Axis
 from asvfi.value.function import Basis, Features, ValueFunction
-from asvfi.value.lifting import Lifting
+from asvfi.value.lifting import Lifting, trait_loadings
 from asvfi.value.prior import Prior
 from asvfi.value.regression import Rows, point_weights, row_batches
 
@@ -56,13 +56,20 @@ def first_prior(
     return Prior(trait_degrees, len(box.own), np.array(rates), -np.log(np.median(sample.weights)), highest=highest)
 
 
-def quadratic(box: Box, loadings: Array) -> Basis:
-    """A sum over the sectors of a quadratic in their own and the shared states, whose slopes differ by sector."""
+def quadratic(box: Box, model: Equations) -> Basis:
+    """A sum over the sectors of a quadratic in their own and the shared states, whose slopes differ by their traits.
+
+    Linked sectors can differ in size without limit, and each gets curvatures of its own as well.
+    """
     count, own = len(box.axes), len(box.own)
     terms = [
         (0, *np.bincount(pair, minlength=count + 1)[1:]) for pair in combinations_with_replacement(range(count + 1), 2)
     ]
-    terms += [(loading, *unit) for loading in range(1, len(loadings)) for unit in np.eye(own, count, dtype=int)]
+    loadings, differing = trait_loadings(model.sector_traits())[0], list(np.eye(own, count, dtype=int))
+    if model.linked:
+        loadings = scipy.linalg.helmert(model.sectors, full=True) * np.sqrt(model.sectors)
+        differing = [np.array(term[1:]) for term in terms if any(term[1 : 1 + own])]
+    terms += [(loading, *degrees) for loading in range(1, len(loadings)) for degrees in differing]
     lifting = Lifting(box.own, loadings, np.zeros((1, 1 + own), int), curved=True)
     return Basis(Features(lifting, np.zeros((0, 1)), box.shared), np.array(terms))
 
@@ -86,8 +93,8 @@ class NormalEquations:
             self.square += rows.squares(part.gradients).sum() + np.sum((values / sectors * part.weights) ** 2)
 
     def tuned(self, prior: Prior, least_rates: Array, updates: int) -> Prior:
-        parts = self.gram, self.moments, self.square, self._independent
-        return prior.tuned(self.basis.terms, *parts, least_rates, updates)
+        systems = [(self.gram, self.moments, self.square)]
+        return prior.tuned(self.basis.terms, systems, self._independent, least_rates, updates)
 
     def _solve(self, prior: Prior) -> Array:
         matrix = self.gram + np.diag(prior.ridge(self.basis.terms, self.gram))

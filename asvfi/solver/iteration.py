@@ -14,15 +14,17 @@ to the fixed point whatever beta is, and the iteration stops when that is small.
 and Anderson's acceleration makes up for that and for the second-order terms that C leaves out.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import scipy.linalg
 
 from asvfi.bellman.operator import Choice, assign
 from asvfi.models.equations import Array
-from asvfi.solver.sweep import Sweep, Sweeper
+from asvfi.solver.sweep import Sweep, Sweeper, Sweeps
 from asvfi.value.prior import ROUNDING, Prior
 
 PRIOR_WIDENING = 10.0
@@ -62,40 +64,28 @@ class Stopping:
         return change <= max(self.tolerance, self.share * min(residual, NEAR))
 
 
-class Iteration:
-    """The loop around a `Sweeper`. `last` is the last good sweep."""
+class Loop(ABC):
+    """The loop around some `Sweeps`. `last` is the last good sweep."""
 
     last: Sweep
 
-    def __init__(self, sweeper: Sweeper, prior: Prior) -> None:
-        self.sweeper, self.noise = sweeper, prior.noise
+    def __init__(self, sweeper: Sweeps) -> None:
+        self.sweeper = sweeper
         self.beta = float(sweeper.world.max(sweeper.bellman.model.discount(sweeper.states).max(initial=0)))
-        self.longest, self.precision = 1 / (1 - self.beta), prior.precision(sweeper.basis.terms) / PRIOR_WIDENING
-        self.ridge = prior.ridge(sweeper.basis.terms, sweeper.gram)
-        self.root = scipy.linalg.cholesky(sweeper.gram + np.diag(self.ridge), check_finite=False)
+        self.longest = 1 / (1 - self.beta)
 
-    def _whitened(self, right: Array) -> Array:
-        return scipy.linalg.solve_triangular(self.root, right, trans="T", check_finite=False)
+    @abstractmethod
+    def step(self, sweep: Sweep, horizon: float, cross: Any) -> tuple[Array, float]:
+        """The step from a sweep and its relative size. Without `cross`, the last one and its horizon serve."""
 
-    def _factorise(self, horizon: float, cross: Array) -> None:
-        self._design = self._whitened(self.sweeper.gram - (1 - 1 / horizon) / self.beta * cross)
-        matrix = self._design.T @ self._design
-        matrix[np.diag_indices_from(matrix)] += self.precision + ROUNDING * np.diag(matrix)
-        self._factors = scipy.linalg.cho_factor(matrix.T, overwrite_a=True, check_finite=False)
-
-    def step(self, sweep: Sweep, horizon: float, cross: Array | None) -> tuple[Array, float]:
-        """The step from a sweep and its relative size. Without `cross`, the last factors and their horizon serve."""
-        if cross is not None:
-            self._factorise(max(horizon, 1.0), cross)
-        right = self._whitened(sweep.right) @ self._design - self.precision * sweep.coefficients
-        step = min(horizon, 1.0) * scipy.linalg.cho_solve(self._factors, right, check_finite=False)
-        # Every rank gets rank 0's, whatever its own rounding.
-        return self.sweeper.world.broadcast((step, float(np.sqrt(abs(step @ self.sweeper.gram @ step) / sweep.size))))
+    @abstractmethod
+    def uncertainty(self, draws: int, left_out: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Draws (terms, draws) of the GP's error, and some leave-one-out errors of the value."""
 
     def _mixed(self, recent: list[tuple[Array, Array]]) -> Array:
         """Anderson's step from the last iterates and their steps."""
         points, steps = (np.array(part) for part in zip(*recent, strict=True))
-        weighted = np.diff(steps, axis=0) @ self.sweeper.gram
+        weighted = self.sweeper.times_gram(np.diff(steps, axis=0))
         shares = np.linalg.lstsq(weighted @ np.diff(steps, axis=0).T, weighted @ steps[-1], rcond=1e-10)[0]
         return self.sweeper.world.broadcast(steps[-1] - shares @ np.diff(points + steps, axis=0))
 
@@ -150,8 +140,37 @@ class Iteration:
             else:
                 return replace(progress, outcome="diverged"), best.coefficients
 
+
+class Iteration(Loop):
+    """With the dense matrices of a `Sweeper`."""
+
+    sweeper: Sweeper
+
+    def __init__(self, sweeper: Sweeper, prior: Prior) -> None:
+        super().__init__(sweeper)
+        self.noise, self.precision = prior.noise, prior.precision(sweeper.basis.terms) / PRIOR_WIDENING
+        self.ridge = prior.ridge(sweeper.basis.terms, sweeper.gram)
+        self.root = scipy.linalg.cholesky(sweeper.gram + np.diag(self.ridge), check_finite=False)
+
+    def _whitened(self, right: Array) -> Array:
+        return scipy.linalg.solve_triangular(self.root, right, trans="T", check_finite=False)
+
+    def _factorise(self, horizon: float, cross: Array) -> None:
+        self._design = self._whitened(self.sweeper.gram - (1 - 1 / horizon) / self.beta * cross)
+        matrix = self._design.T @ self._design
+        matrix[np.diag_indices_from(matrix)] += self.precision + ROUNDING * np.diag(matrix)
+        self._factors = scipy.linalg.cho_factor(matrix.T, overwrite_a=True, check_finite=False)
+
+    def step(self, sweep: Sweep, horizon: float, cross: Array | None) -> tuple[Array, float]:
+        if cross is not None:
+            self._factorise(max(horizon, 1.0), cross)
+        right = self._whitened(sweep.right) @ self._design - self.precision * sweep.coefficients
+        step = min(horizon, 1.0) * scipy.linalg.cho_solve(self._factors, right, check_finite=False)
+        # Every rank gets rank 0's, whatever its own rounding.
+        return self.sweeper.world.broadcast((step, float(np.sqrt(abs(step @ self.sweeper.gram @ step) / sweep.size))))
+
     def uncertainty(self, draws: int, left_out: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Draws (terms, draws) of the GP's error, carried through the fixed point, and some leave-one-out errors."""
+        """The draws are carried through the fixed point."""
         errors = scipy.linalg.solve_triangular(
             self._factors[0], rng.standard_normal((len(self.root), draws)), check_finite=False
         )

@@ -17,14 +17,16 @@ from asvfi.solver.approximation import Approximation, approximate
 from asvfi.solver.design import doubts, fillers, hull, next_states, training_states
 from asvfi.solver.diagnosis import explain_failures
 from asvfi.solver.fitting import Sample
-from asvfi.solver.iteration import WORSE, Iteration, Progress, Stopping
+from asvfi.solver.iteration import WORSE, Iteration, Loop, Progress, Stopping
 from asvfi.solver.nodes import with_enough_nodes
 from asvfi.solver.records import Candidate, Diagnostics, SolverError, Tally, Training
+from asvfi.solver.sector_iteration import SectorIteration, SectorSweeper
 from asvfi.solver.sizes import FULL, Estimate, Shape, Sizes
 from asvfi.solver.start import NEIGHBOURHOOD, local_solution
 from asvfi.solver.sweep import Sweeper
 from asvfi.value.axis import Axis
 from asvfi.value.function import ValueFunction
+from asvfi.value.marginals import SectorValue
 
 MOST_FAILURES = 0.5
 """A round cannot go on if the maximisation fails at a larger share of its states."""
@@ -196,12 +198,22 @@ def _discarded(training: Training, approximation: Approximation, progress: Progr
     Its draws are then errors in proportion to the coefficients, which the bands scale to the measured ones.
     """
     start, history = training.start, np.vstack([progress.history, (np.nan, residual, 0, 0, 0)])
-    draws = residual * start.coefficients[:, None] * np.random.default_rng(0).standard_normal((len(start.basis), DRAWS))
+    draws = (
+        residual
+        * start.coefficients[:, None]
+        * np.random.default_rng(0).standard_normal((len(start.coefficients), DRAWS))
+    )
     kept = Progress(start.coefficients, progress.horizon, history, "diverged")
     diagnostics = Diagnostics(0.0, len(training.states), 0, 0.0, 0.0)
     parts = kept, draws, np.full(1, np.nan), approximation.spectrum, diagnostics
     tally = training.tally.plus(len(progress.history), 0, 0)
     return Candidate(training.bellman, training.box, training.round, training.level, tally, start, *parts)
+
+
+def _loop(bellman: Bellman, approximation: Approximation, data: Sample, world: World) -> Loop:
+    if isinstance(start := approximation.fitted, SectorValue):
+        return SectorIteration(SectorSweeper(bellman, start, data, world), approximation.prior)
+    return Iteration(Sweeper(bellman, start, data, world, approximation.gram), approximation.prior)
 
 
 def iterate(
@@ -222,13 +234,13 @@ def iterate(
     stopping = Stopping(case.solver.tolerance, RESIDUAL_SHARE, case.solver.max_sweeps)
     if training.round < case.solver.rounds - 1:
         stopping = replace(stopping, tolerance=max(stopping.tolerance, PILOT_TOLERANCE), share=PILOT_RESIDUAL_SHARE)
-    sweeper = Sweeper(bellman, start, data, world, approximation.gram)
-    iteration = Iteration(sweeper, approximation.prior)
+    iteration = _loop(bellman, approximation, data, world)
+    sweeper = iteration.sweeper
     progress, final = iteration.run(first, solved, stopping, report)
     if progress.outcome == "failed" and not training.round:
         failed = bellman.choose(start, data.states, solved)
         raise SolverError(explain_failures(bellman, start, data.states, failed, "training states"), training.tally)
-    fitted, residuals = ValueFunction(start.basis, final), np.append(progress.history[:, 1], np.inf)
+    fitted, residuals = replace(start, coefficients=final), np.append(progress.history[:, 1], np.inf)
     before = float(np.sqrt(np.nanmean(doubts(training.start, data.states, solved) ** 2)))
     if (
         training.round

@@ -33,6 +33,12 @@ GROWTH, MEMBER_GROWTH = 2.0, 1.7
 """The factors on the terms and the members at each level above `FULL`."""
 RATE_DECAY = 0.8
 """Rates fall as the highest degree to this power, so that the last term keeps its prior."""
+UNLIKE_TRAITS, MOST_UNLIKE = 99, 64
+"""Sectors that differ in this many parameters are fitted one by one, up to so many states in all. Linked ones always."""
+COLUMNS_AN_INPUT, COLUMNS, MOST_COLUMNS = (1.0, 2.0, 4.0), (40, 80, 160), 2000
+SECTOR_FEATURES, SECTOR_MEMBERS = (4, 8, 12), (7, 9, 11)
+"""By level, for sectors that are fitted one by one."""
+STATES_A_COLUMN, SECTOR_GROWTH = 2.0, 1.6
 
 
 @dataclass(frozen=True)
@@ -46,11 +52,20 @@ class Shape:
     traits: int
     coupled: bool
     tied: int = 0
+    linked: bool = False
+    smooth_risk: bool = True
 
     @staticmethod
     def of(model: Equations) -> "Shape":
         counts = len(model.states), len(model.shared), len(model.controls), len(model.sector_traits())
-        return Shape(model.sectors, *counts, model.coupled, len(model.tied_states))
+        plain = not (model.declaration.risk or set(model.chains) & set(model.states))
+        return Shape(model.sectors, *counts, model.coupled, len(model.tied_states), model.linked, plain)
+
+    @property
+    def by_sector(self) -> bool:
+        """Whether the sectors are so unlike that each needs marginal values of its own, and few enough to get them."""
+        unlike = self.linked or (self.traits >= UNLIKE_TRAITS and self.sectors * (self.own - self.tied) <= MOST_UNLIKE)
+        return self.coupled and self.smooth_risk and unlike
 
 
 @dataclass(frozen=True)
@@ -80,11 +95,14 @@ class Sizes:
     features: int
     rate_share: float
     pilot: bool
+    by_sector: bool = False
 
     @staticmethod
     def of(shape: Shape, method: Method, settings: SolverSettings, level: int) -> "Sizes":
         inputs, traits = shape.own * shape.sectors, min(shape.traits, MOST_TRAITS)
         planned, beyond = min(level, FULL), max(level - FULL, 0)
+        if shape.by_sector and method == "lifted":
+            return Sizes._of_each_sector(shape, settings, level)
         # The features and one block's states must not say more than all the states do.
         wanted = settings.dimension or shape.own + FEATURES[min(level, len(FEATURES) - 1)]
         features = min(max(wanted, shape.tied + 1), inputs - shape.own) * shape.coupled
@@ -123,6 +141,25 @@ class Sizes:
             rate_share,
             level < FULL,
         )
+
+    @staticmethod
+    def _of_each_sector(shape: Shape, settings: SolverSettings, level: int) -> "Sizes":
+        """The terms are the columns of one sector's regression."""
+        planned, growth, own = min(level, FULL), SECTOR_GROWTH ** max(level - FULL, 0), shape.own - shape.tied
+        terms = COLUMNS_AN_INPUT[planned] * own * shape.sectors + COLUMNS[planned] * (
+            1 + (shape.shared + shape.tied) / 2
+        )
+        terms = (
+            settings.terms if settings.terms and level >= FULL else min(terms * growth, settings.terms or MOST_COLUMNS)
+        )
+        states = (
+            settings.states
+            if settings.states and level >= FULL
+            else min(STATES_A_COLUMN * terms, settings.states or np.inf)
+        )
+        features = min(settings.dimension or int(SECTOR_FEATURES[planned] * growth**0.5), own * shape.sectors)
+        members = SECTOR_MEMBERS[planned] * max(own, 1) * growth**0.5
+        return Sizes(int(terms), int(members), int(states), features, 1.0, level < FULL, by_sector=True)
 
     def states_for(self, terms: int) -> int:
         """The states that a smaller basis is tried on: twice its share."""

@@ -21,7 +21,6 @@ from asvfi.solver.iteration import HORIZON_FACTOR, SHORTEST_HORIZON, WORSE, Iter
 from asvfi.solver.sweep import Sweeper
 from asvfi.value.axis import Axis
 from asvfi.value.function import ValueFunction
-from asvfi.value.lifting import trait_loadings
 from asvfi.value.prior import Prior
 
 NEIGHBOURHOOD = 0.04
@@ -50,14 +49,14 @@ def _on_wide_axes(bellman: Bellman) -> Bellman:
 def bowl(bellman: Bellman) -> ValueFunction:
     """A value function that draws the controlled states to the middle of their ranges."""
     bellman = _on_wide_axes(bellman)
-    model, basis = bellman.model, quadratic(bellman.box, trait_loadings(bellman.model.sector_traits())[0])
+    model, basis = bellman.model, quadratic(bellman.box, bellman.model)
     centre = bellman.box.centre(1, model.sectors)
     with np.errstate(all="ignore"):
         guess = bellman.guess(centre)
         _, slopes, curvatures, _ = model.period(model.named(centre, guess, np.zeros((1, len(model.inequality)))))
     sizes = np.maximum(bellman.scale, SMALL_MOVE * np.abs(guess).mean(axis=(0, 2)))
     gain = sum(np.mean(np.abs(slopes[u]) + np.abs(curvatures[u][u]) * size) * size for u, size in enumerate(sizes))
-    squares = (basis.terms[:, 1:][:, model.controlled] == 2).any(axis=1)
+    squares = (basis.terms[:, 1:][:, model.controlled] == 2).any(axis=1) & (basis.terms[:, 0] == 0)
     return ValueFunction(basis, -STEEPNESS * (gain or 1.0) / SMALL_MOVE**2 / 2 * squares)
 
 
@@ -75,7 +74,7 @@ def _refitted(bellman: Bellman, fitted: ValueFunction, states: States, powers: b
     """The function with the same slopes and curvatures at the states, as a power of each in logs if `powers`."""
     (sample, prior), box = _sampled(bellman, fitted, states), hull(bellman.box, states)
     box = Box(with_powers(box.own, sample), box.shared) if powers else box
-    return NormalEquations(quadratic(box, fitted.basis.lifting.loadings), sample).fit(prior)
+    return NormalEquations(quadratic(box, bellman.model), sample).fit(prior)
 
 
 def _around(box: Box, middle: States, offsets: Array) -> States:

@@ -43,14 +43,18 @@ class Subspace:
     spectrum: Array
 
 
+def link_axes(features: Array, warp_first: bool) -> list[Axis]:
+    """Axes that hold the features (points, features), with room to spare."""
+    axes = maps.feature_axes(features, warp_first)
+    return [axis.widened(WARPED_REACH if abs(axis.warp) > STRONG_WARP else REACH) for axis in axes]
+
+
 def features_of(lifting: Lifting, directions: Array, box: Box, sample: Sample, method: Method = "lifted") -> Features:
     """The features along these directions, on axes that hold the sample."""
     lifted = lifting.coordinates(sample.states.own)
     if method == "lifted" and len(directions):
         directions = maps.decorrelated(directions, lifted)
-    axes = maps.feature_axes(lifted @ directions.T, method != "full")
-    axes = [axis.widened(WARPED_REACH if abs(axis.warp) > STRONG_WARP else REACH) for axis in axes]
-    return Features(lifting, directions, axes + box.shared)
+    return Features(lifting, directions, link_axes(lifted @ directions.T, method != "full") + box.shared)
 
 
 class Trial:
@@ -62,7 +66,9 @@ class Trial:
         self.box, self.sizes, self.terms, self.sample = box, sizes, terms, sample[: sizes.states_for(terms)]
 
     def prior(self, features: int) -> Prior:
-        return replace(first_prior(self.trait_degrees, self.box, features, self.sample, tied=self.tied), noise=TRIAL_NOISE)
+        return replace(
+            first_prior(self.trait_degrees, self.box, features, self.sample, tied=self.tied), noise=TRIAL_NOISE
+        )
 
     def equations(self, lifting: Lifting, directions: Array) -> tuple[NormalEquations, Prior]:
         prior = self.prior(len(directions))

@@ -1,9 +1,11 @@
 """One sweep: the Bellman step at every training state, and the sums over states that the refit needs."""
 
 import time
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import iadd
+from typing import Any
 
 import numpy as np
 
@@ -44,32 +46,123 @@ class Sweep:
     squares: Array
     strikes: Array
     right: Array
-    cross: Array | None
+    cross: Any
     residual: float
     size: float
     failed: int
     retried: int
 
 
-class Sweeper:
+class Sweeps(ABC):
     """Sweeps at fixed states, on a fixed basis. Each rank solves and sums its own share of the states."""
+
+    def __init__(self, bellman: Bellman, start: ValueFunction, states: States, weights: Array, world: World) -> None:
+        began = time.perf_counter()
+        self.bellman, self.start, self.basis, self.world, self.count = bellman, start, start.basis, world, len(states)
+        self.share = world.share(self.count)
+        self.states, self.weights = states[self.share], weights[self.share]
+        self.parts = [(part, self._rows(part)) for part in bellman.batches(start, len(self.states), fitting=True)]
+        self.parallel_seconds = time.perf_counter() - began
+
+    @abstractmethod
+    def _rows(self, part: slice | Array) -> Any:
+        """The regression's rows at some of this rank's states."""
+
+    @abstractmethod
+    def _with_cross(self, cross: Any, fitted: Any, part: slice, rows: Any, choice: Choice, response: Response) -> Any:
+        """The sweep's derivative so far, which is None at first, with that of one more batch."""
+
+    @abstractmethod
+    def _whole_cross(self, cross: Any) -> Any:
+        """The derivative once all batches are in, or None if it is not finite."""
+
+    @abstractmethod
+    def times_gram(self, steps: Array) -> Array:
+        """Changes of the coefficients (changes, terms) times the normal matrix."""
+
+    def _residuals(self, rows: Any, coefficients: Array, choice: Choice) -> tuple[Array, Array]:
+        """TV - V in value and gradient, which are zero where the maximisation failed."""
+        values, gradients = rows.fitted(coefficients)
+        return np.nan_to_num(choice.value - values), np.nan_to_num(choice.gradient - gradients)
+
+    def sweep(self, coefficients: Array, start: Choice, last: Sweep | None = None, derivative: bool = True) -> Sweep:
+        """From the choices `start`, after the accepted sweep `last`. Without `derivative`, `cross` is left out."""
+        began, fitted, model = time.perf_counter(), replace(self.start, coefficients=coefficients), self.bellman.model
+        right, cross = np.zeros(len(coefficients)), None
+        choice, squares, size, failed = Choice.blank(model, len(self.states)), np.zeros(len(self.states)), 0.0, 0
+        bound, strikes = (
+            np.full(len(squares), np.inf),
+            np.zeros(len(squares), int) if last is None else last.strikes.copy(),
+        )
+        if last is not None:
+            bound = OUTLIER**2 * np.maximum(last.squares, max(last.residual, HARMLESS) ** 2 * last.size / self.count)
+        with np.errstate(all="ignore"):
+            for part, rows in self.parts:
+                if failed > MOST_FAILURES * self.count:  # the sweep is lost already
+                    break
+                states = self.states[part]
+                found, response = self.bellman.step(fitted, states, start[part], respond=derivative, persist=False)
+                values, gradients = self._residuals(rows, coefficients, found)
+                squares[part] = rows.squares(gradients)
+                found.solved[:] &= (squares[part] <= bound[part]) & (strikes[part] < MOST_STRIKES)
+                strikes[part] += ~found.solved
+                right += rows.moments(values * found.solved, gradients * found.solved[:, None, None])
+                size += rows.squares(found.gradient)[found.solved].sum()
+                if derivative:
+                    cross = self._with_cross(cross, fitted, part, rows, found, response)
+                assign(choice, part, found, slice(None))
+                failed += int((~found.solved).sum())
+        self.parallel_seconds += time.perf_counter() - began
+        square, size, failed, retried = self.world.sum(
+            [squares[choice.solved].sum(), size, failed, choice.retried.sum()]
+        )
+        right, cross = self.world.sum(right), self._whole_cross(cross) if derivative else None
+        finite = np.isfinite(square + size + right.sum()) and (cross is not None or not derivative)
+        size = size or self.count
+        residual = float(np.sqrt(square / size)) if finite and failed <= MOST_FAILURES * self.count else np.inf
+        return Sweep(
+            coefficients,
+            choice,
+            np.minimum(squares, bound),
+            strikes,
+            right,
+            cross,
+            residual,
+            size,
+            int(failed),
+            int(retried),
+        )
+
+
+class Sweeper(Sweeps):
+    """For a `ValueFunction`, whose normal matrix and derivative are dense."""
 
     def __init__(
         self, bellman: Bellman, start: ValueFunction, sample: Sample, world: World, gram: Array | None = None
     ) -> None:
         """`gram` is the normal matrix, if it is at hand."""
-        began = time.perf_counter()
-        self.bellman, self.basis, self.world, self.count = bellman, start.basis, world, len(sample.values)
-        self.share = world.share(self.count)
-        self.states, self.weights = sample.states[self.share], sample.weights[self.share]
-        self.parts = [(part, self._rows(part)) for part in bellman.batches(start, len(self.states), fitting=True)]
-        mine = (
-            0.0
-            if gram is not None
-            else reduce(iadd, (rows.gram() for _, rows in self.parts), np.zeros((len(self.basis),) * 2))
-        )
-        self.parallel_seconds = time.perf_counter() - began
+        super().__init__(bellman, start, sample.states, sample.weights, world)
+        if gram is None:
+            began = time.perf_counter()
+            mine = reduce(iadd, (rows.gram() for _, rows in self.parts), np.zeros((len(self.basis),) * 2))
+            self.parallel_seconds += time.perf_counter() - began
         self.gram = world.sum(mine) if gram is None else gram
+
+    def times_gram(self, steps: Array) -> Array:
+        return steps @ self.gram
+
+    def _with_cross(
+        self, cross: Array | None, fitted: ValueFunction, part: slice, rows: Rows, choice: Choice, response: Response
+    ) -> Array:
+        found = self._ahead(fitted, rows, self.states[part], choice, response)
+        if not choice.solved.all():  # their rows are in the normal matrix, and must cancel
+            lost = self._rows(part.start + np.flatnonzero(~choice.solved))
+            found += self.bellman.model.discount(self.states[part]).min() * lost.gram()
+        return found if cross is None else iadd(cross, found)
+
+    def _whole_cross(self, cross: Array | None) -> Array | None:
+        whole = self.world.sum(np.zeros_like(self.gram) if cross is None else cross)
+        return whole if np.isfinite(whole).all() else None
 
     def _rows(self, part: slice | Array) -> Rows:
         return Rows(self.basis, self.states.own[part], self.states.shared[part], self.weights[part])
@@ -117,62 +210,6 @@ class Sweeper:
             values = values + terms.value * share[:, None]
             products = products + terms.along(inner_products(moves, slopes[:, node]) * share[:, None, None])
         return (rows.times_gradients if rows.few_inputs else rows.times)(values, products)
-
-    def _residuals(self, rows: Rows, coefficients: Array, choice: Choice) -> tuple[Array, Array]:
-        """TV - V in value and gradient, which are zero where the maximisation failed."""
-        values, gradients = rows.fitted(coefficients)
-        return np.nan_to_num(choice.value - values), np.nan_to_num(choice.gradient - gradients)
-
-    def sweep(self, coefficients: Array, start: Choice, last: Sweep | None = None, derivative: bool = True) -> Sweep:
-        """From the choices `start`, after the accepted sweep `last`. Without `derivative`, `cross` is left out."""
-        began, fitted, model = time.perf_counter(), ValueFunction(self.basis, coefficients), self.bellman.model
-        right, cross = np.zeros(len(self.basis)), np.zeros_like(self.gram) if derivative else None
-        choice, squares, size, failed = Choice.blank(model, len(self.states)), np.zeros(len(self.states)), 0.0, 0
-        bound, strikes = (
-            np.full(len(squares), np.inf),
-            np.zeros(len(squares), int) if last is None else last.strikes.copy(),
-        )
-        if last is not None:
-            bound = OUTLIER**2 * np.maximum(last.squares, max(last.residual, HARMLESS) ** 2 * last.size / self.count)
-        with np.errstate(all="ignore"):
-            for part, rows in self.parts:
-                if failed > MOST_FAILURES * self.count:  # the sweep is lost already
-                    break
-                states = self.states[part]
-                found, response = self.bellman.step(fitted, states, start[part], respond=derivative, persist=False)
-                values, gradients = self._residuals(rows, coefficients, found)
-                squares[part] = rows.squares(gradients)
-                found.solved[:] &= (squares[part] <= bound[part]) & (strikes[part] < MOST_STRIKES)
-                strikes[part] += ~found.solved
-                right += rows.moments(values * found.solved, gradients * found.solved[:, None, None])
-                size += rows.squares(found.gradient)[found.solved].sum()
-                if cross is not None:
-                    cross += self._ahead(fitted, rows, states, found, response)
-                    if not found.solved.all():  # their rows are in the normal matrix, and must cancel
-                        lost = self._rows(part.start + np.flatnonzero(~found.solved))
-                        cross += model.discount(states).min() * lost.gram()
-                assign(choice, part, found, slice(None))
-                failed += int((~found.solved).sum())
-        self.parallel_seconds += time.perf_counter() - began
-        square, size, failed, retried = self.world.sum(
-            [squares[choice.solved].sum(), size, failed, choice.retried.sum()]
-        )
-        right, cross = self.world.sum(right), None if cross is None else self.world.sum(cross)
-        finite = all(np.isfinite(part).all() for part in (square + size, right, cross) if part is not None)
-        size = size or self.count
-        residual = float(np.sqrt(square / size)) if finite and failed <= MOST_FAILURES * self.count else np.inf
-        return Sweep(
-            coefficients,
-            choice,
-            np.minimum(squares, bound),
-            strikes,
-            right,
-            cross,
-            residual,
-            size,
-            int(failed),
-            int(retried),
-        )
 
     def leave_one_out(self, sweep: Sweep, upper: Array, count: int) -> Array:
         """The errors of the value, per sector, at `count` of the states had each been left out of a refit."""

@@ -81,6 +81,19 @@ class Chebyshev:
                 row -= table[below[1]]
         return table
 
+    def continued(self, where: list[Location], shape: tuple[int, ...], count: int) -> tuple[Array, list[Array]]:
+        """The members (members, *shape), which go on linearly beyond the box, and their slopes by the first t."""
+        table = self.table(where, shape)
+        slopes = {
+            axis: (self.derivatives[axis] @ table.reshape(len(table), -1)).reshape(table.shape)
+            for axis, at in enumerate(where)
+            if axis < count or at.beyond is not None
+        }
+        for axis, slope in slopes.items():
+            if where[axis].beyond is not None:
+                table += slope * where[axis].beyond
+        return table, [slopes[axis] for axis in range(count)]
+
     @cached_property
     def _levels(self) -> list[tuple[slice, Array, Array, Array, Array]]:
         """The recurrence for all members of one total degree at once: places, multipliers, parents, grandparents."""

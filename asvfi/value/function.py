@@ -30,6 +30,12 @@ class Features:
     directions: Array
     axes: list[Axis]
 
+    @staticmethod
+    def read(stored: Any) -> "Features":
+        axes = read_axes(stored, "state_axes", stored["state_powers"].values)
+        lifting = Lifting(axes, stored["loadings"].values, stored["members"].values, bool(stored["curved"]))
+        return Features(lifting, stored["directions"].values, read_axes(stored, "link_axes"))
+
 
 class Basis:
     """A set of terms. A row of `terms` is a lifted member, then a degree for each feature and shared input."""
@@ -58,11 +64,15 @@ class Basis:
     def dimension(self) -> int:
         return len(self.directions)
 
-    @cached_property
+    @property
     def leading(self) -> int:
         """How many features carry the curvature of G. Among many blocks, that of the weak ones counts for nothing."""
         many = self.lifting.loadings.shape[1] >= MANY_BLOCKS and self.member.any()
         return min(self.dimension, len(self.lifting.axes) + 2) if many else self.dimension
+
+    def contributions(self, own: Array, count: int) -> Array:
+        """What each block brings to the first features, which are the means: (points, features, blocks)."""
+        return self.lifting.at(own).sum_series(self.directions[:count])[:, 0, :, 0]
 
     def link_table(self, lifted: Array, shared: Array) -> tuple[list[Location], Array]:
         """The factors T_k(z, s), (factors, points), at lifted (points, members) and shared (points, shared)."""
@@ -70,6 +80,12 @@ class Basis:
             axis.locate(x) for axis, x in zip(self.link.axes, [*self.directions @ lifted.T, *shared.T], strict=True)
         ]
         return where, self.link.table(where, (len(lifted),))
+
+    def link_at(self, features: Array, shared: Array, slopes: bool = True) -> tuple[Array, list[Array]]:
+        """The factors (factors, points), which go on linearly beyond the axes, and their slopes by the features."""
+        where = [axis.locate(x) for axis, x in zip(self.link.axes, [*features.T, *shared.T], strict=True)]
+        table, by_t = self.link.continued(where, (len(features),), self.dimension * slopes)
+        return table, [slope * at.slope for slope, at in zip(by_t, where, strict=False)]
 
 
 @dataclass(frozen=True)
@@ -150,6 +166,18 @@ class ValueFunction:
             gradient[part] = np.stack(cloud.jets(series)[0], axis=1)[:, :, 0, 0]
         return gradient
 
+    def spread(self, draws: Array, own: Array, shared: Array) -> Array:
+        """The standard deviation (points,) of the value per block, given draws (terms, draws) of the coefficients."""
+        basis, spread = self.basis, np.empty(len(own))
+        for part in batches(len(own), 4 * len(basis)):
+            lifted = basis.lifting.coordinates(own[part])
+            values = (
+                basis.link_at(lifted @ basis.directions.T, shared[part], slopes=False)[0][basis.factor].T
+                * lifted[:, basis.member]
+            )
+            spread[part] = np.sqrt(np.mean((values @ draws) ** 2, axis=1))
+        return spread
+
     def variables(self) -> dict[str, tuple[tuple[str, ...], Array]]:
         """Everything that defines the fitted, as named arrays with named dimensions."""
         features = self.basis.features
@@ -164,14 +192,3 @@ class ValueFunction:
             "terms": (("term", "term_index"), self.basis.terms),
             "coefficients": (("term",), self.coefficients),
         }
-
-    @staticmethod
-    def from_variables(stored: Any) -> "ValueFunction":
-        lifting = Lifting(
-            read_axes(stored, "state_axes", stored["state_powers"].values),
-            stored["loadings"].values,
-            stored["members"].values,
-            bool(stored["curved"]),
-        )
-        features = Features(lifting, stored["directions"].values, read_axes(stored, "link_axes"))
-        return ValueFunction(Basis(features, stored["terms"].values), stored["coefficients"].values)

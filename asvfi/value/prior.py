@@ -36,10 +36,11 @@ class Prior:
     lifted_cost: float = 0.0
     noise: float = 1e-4
     highest: dict[int, int] = field(default_factory=dict)
+    power: float = POWER
 
     def covariates(self, terms: Array) -> Array:
         """The slopes of each term's log standard deviation by (level, lifted_cost, *rates)."""
-        degrees = np.hstack([self.trait_degrees[terms[:, 0]], terms[:, 1:]]) ** POWER
+        degrees = np.hstack([self.trait_degrees[terms[:, 0]], terms[:, 1:]]) ** self.power
         return np.column_stack([np.ones(len(terms)), -1.0 * terms[:, 1 : 1 + self.own].any(axis=1), -degrees])
 
     def deviations(self, terms: Array) -> Array:
@@ -58,7 +59,7 @@ class Prior:
     def choose(self, count: int, members: int, link: bool = True) -> Array:
         """The `count` likeliest terms on at most `members` lifted members. Without `link`, only those in y alone."""
         traits = self.trait_degrees.shape[1]
-        loading_costs = self.trait_degrees**POWER @ self.rates[:traits]
+        loading_costs = self.trait_degrees**self.power @ self.rates[:traits]
         rates = self.rates[traits:].tolist()
         last = len(rates) if link else self.own
         waiting = [(cost, (loading,) + (0,) * len(rates), 0) for loading, cost in enumerate(loading_costs.tolist())]
@@ -77,18 +78,18 @@ class Prior:
             for axis in range(first, last if lifted or not term[0] else self.own):
                 if (degree := term[1 + axis]) == self.highest.get(axis, HIGHEST_DEGREE):
                     continue
-                more = rates[axis] * ((degree + 1) ** POWER - degree**POWER)
+                more = rates[axis] * ((degree + 1) ** self.power - degree**self.power)
                 more += self.lifted_cost if axis < self.own and not lifted else 0.0
                 heapq.heappush(waiting, (cost + more, (*term[: 1 + axis], degree + 1, *term[2 + axis :]), axis))
         return np.array(chosen)
 
     def tuned(
-        self, terms: Array, gram: Array, moments: Array, square: float, rows: float, least: Array, updates: int
+        self, terms: Array, systems: list[tuple[Array, Array, float]], rows: float, least: Array, updates: int
     ) -> "Prior":
-        """The prior of greatest evidence, by MacKay's updates.
+        """The prior of greatest evidence for some regressions on the same terms, by MacKay's updates.
 
-        `square` is the data's weighted sum of squares, and `rows` their number of independent numbers. No rate
-        falls below its entry of `least`.
+        Each has its normal matrix, its right-hand side, and the weighted sum of squares of its data, which hold `rows`
+        independent numbers. No rate falls below its entry of `least`.
         """
         prior, free = self, terms.any(axis=1)
         covariates = self.covariates(terms)[free]
@@ -98,13 +99,11 @@ class Prior:
         pull = np.array([1e-3, *[0.3] * (len(start) - 1)])
         point = np.clip(start, lowest, highest)
         for _ in range(updates):
-            ridge = prior.ridge(terms, gram)
-            root = inverse_root(gram, ridge)
-            mean = root @ (moments @ root)
-            determined = np.clip(1 - ridge * np.einsum("ij,ij->i", root, root), 1e-9, 1)
-            misfit = max(square - 2 * mean @ moments + mean @ gram @ mean, 0.0)
+            squares, determined, misfit = (
+                np.mean(part, axis=0) for part in zip(*(prior._posterior(terms, *one) for one in systems), strict=True)
+            )
             noise = np.sqrt(misfit / max(rows - determined.sum(), 0.1 * rows))
-            log_size = np.log(mean[free] ** 2 + 1e-300)
+            log_size = np.log(squares[free] + 1e-300)
             for _ in range(25):
                 ratio = np.exp(np.minimum(log_size - 2 * covariates @ point, 200))
                 slope = covariates.T @ (ratio - determined[free]) - pull * (point - start)
@@ -118,6 +117,14 @@ class Prior:
             point[0] = np.clip(point[0], start[0] - LARGEST_COST, start[0] + LARGEST_COST)
             prior = replace(prior, level=point[0], lifted_cost=point[1], rates=point[2:], noise=noise)
         return prior
+
+    def _posterior(self, terms: Array, gram: Array, moments: Array, square: float) -> tuple[Array, Array, float]:
+        """The coefficients' squares, how far the data determine each, and the sum of the squared residuals."""
+        ridge = self.ridge(terms, gram)
+        root = inverse_root(gram, ridge)
+        mean = root @ (moments @ root)
+        determined = np.clip(1 - ridge * np.einsum("ij,ij->i", root, root), 1e-9, 1)
+        return mean**2, determined, max(square - 2 * mean @ moments + mean @ gram @ mean, 0.0)
 
 
 def inverse_root(gram: Array, ridge: Array) -> Array:

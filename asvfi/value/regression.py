@@ -61,13 +61,11 @@ class Terms:
 
     @staticmethod
     def at(basis: Basis, lifted: Array, shared: Array) -> "Terms":
-        where, table = basis.link_table(lifted, shared)
-        slopes = [derivative @ table for derivative in basis.link.derivatives]
-        table = table + sum(slope * at.beyond for slope, at in zip(slopes, where, strict=True) if at.beyond is not None)
+        table, slopes = basis.link_at(lifted @ basis.directions.T, shared)
         direct, member = np.ascontiguousarray(table[basis.factor].T), lifted[:, basis.member]
         through = np.empty((len(lifted), basis.dimension, len(basis)))
         for axis in range(basis.dimension):
-            np.multiply((slopes[axis] * where[axis].slope)[basis.factor].T, member, out=through[:, axis])
+            np.multiply(slopes[axis][basis.factor].T, member, out=through[:, axis])
         return Terms(basis, direct * member, direct, through)
 
     def along(self, directions: Array) -> Array:
@@ -175,12 +173,3 @@ class Rows:
         whitened = solve_triangular(upper, jacobian.reshape(-1, len(upper)).T, trans="T").T.reshape(jacobian.shape)
         leverage = whitened @ whitened.swapaxes(1, 2)
         return np.linalg.solve(np.eye(len(leverage[0])) - leverage, errors)[:, 0, 0] * blocks / self.weights
-
-
-def value_spread(basis: Basis, draws: Array, own: Array, shared: Array) -> Array:
-    """The GP's own standard deviation of the value per sector, (points,)."""
-    spread = np.empty(len(own))
-    for part in batches(len(own), len(basis) * (2 + basis.dimension)):
-        lifted = basis.lifting.coordinates(own[part])
-        spread[part] = np.sqrt(np.mean((Terms.at(basis, lifted, shared[part]).value @ draws) ** 2, axis=1))
-    return spread
