@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from asvfi.bellman.border import Border
 from asvfi.bellman.continuation import Continuation, expect
 from asvfi.bellman.quadrature import Quadrature, on_nodes
 from asvfi.bellman.risk import Preferences
@@ -33,9 +34,9 @@ def total(fields: list[Field]) -> Field:
 class Lagrangian:
     """Fields broadcast to (points, sectors), and lists run over the model's variables: the unknowns, then the states.
 
-    `hessian[variable][unknown]` is within a sector. Sectors interact through `border[variable]` (points, rows,
-    sectors), whose rows are the priced constraints' slopes, then the continuation's h and e. `moves[state][variable]`
-    are the slopes of the expected `next_states`. A tied variable's copies share its gradient evenly.
+    `hessian[variable][unknown]` is within a sector. Sectors interact through the `border`, in which the variables have
+    the entries `pieces` (variables, points, pieces, sectors). `moves[state][variable]` are the slopes of the expected
+    `next_states`. A tied variable's copies share its gradient evenly.
     """
 
     model: Equations
@@ -47,7 +48,8 @@ class Lagrangian:
     gradient: list[Field]
     future: list[Field]
     hessian: list[list[Field]]
-    border: list[Array]
+    border: Border
+    pieces: Array
     next_states: list[Field]
     moves: list[list[Field]]
 
@@ -62,8 +64,9 @@ class Lagrangian:
 
     def reach(self, size: Array) -> Array:
         """How far (points, priced) steps of the unknowns' `size` can move each priced constraint."""
-        rows = [np.abs(border[:, : self.prices.shape[1]]) for border in self.border[: self.model.primal]]
-        return total([(slopes @ size[:, u, :, None])[:, :, 0] for u, slopes in enumerate(rows)])
+        primal = self.model.primal
+        moved = np.einsum("unpd,nud->npd", np.abs(self.pieces[:primal]), size[:, :primal])
+        return self.border.gather(moved, absolute=True)[:, : self.prices.shape[1]]
 
     def feasible(self, size: Array, tolerance: float) -> Array:
         """Where (points,) steps of `tolerance` times the unknowns' `size` could mend the constraints."""
@@ -74,16 +77,12 @@ class Lagrangian:
     @cached_property
     def magnitudes(self) -> list[Field]:
         """About the size of the terms that cancel in each unknown's first-order condition."""
-        prices, found = np.abs(self.prices)[:, None], []
-        for u in range(len(self.model.unknowns)):
-            terms = [
-                np.abs(self.future[u]),
-                *(np.abs(times(self.hessian[m][u], self.unknowns[:, m])) for m in self.model.multipliers),
-            ]
-            found.append(
-                total([*terms, (prices @ np.abs(self.border[u][:, : prices.shape[2]]))[:, 0]] if prices.size else terms)
-            )
-        return found
+        count, rows = len(self.model.unknowns), np.zeros((len(self.prices), len(self.border)))
+        rows[:, : self.prices.shape[1]] = self.prices
+        prices = self.border.scatter(rows, self.model.sectors)[:, self.border.priced]
+        priced = np.einsum("unpd,npd->und", np.abs(self.pieces[:count, :, self.border.priced]), np.abs(prices))
+        own = [[times(self.hessian[m][u], self.unknowns[:, m]) for m in self.model.multipliers] for u in range(count)]
+        return [total([priced[u], *map(np.abs, [self.future[u], *own[u]])]) for u in range(count)]
 
 
 def next_nodes(
@@ -137,7 +136,7 @@ def expand(
 
     axes, priced = range(len(jets)), len(model.inequality)
     moves = [[rule.mean(slope) for slope in jet.slopes] for jet in jets]
-    future, border = [], []
+    future = []
     for variable in range(len(gradient)):
         future.append(total([expected(jets[s].slopes[variable], ahead.marginal[s]) for s in axes]))
         for control in range(len(model.unknowns)):
@@ -148,18 +147,12 @@ def expand(
                 for t in axes
             ]
             if bends and sectors == 1:
-                parts.append(beta * (bends[0][variable] * bends[1][control]).sum(axis=1))
+                parts.append(beta * (bends[0][:, :, None] * bends[1][variable] * bends[1][control]).sum(axis=1))
             dual = model.primal <= min(variable, control) and variable < len(model.unknowns)
             hessian[variable][control] = 0.0 if dual else total([hessian[variable][control], *parts])
-        rows = np.zeros((points, priced + ahead.border[0].shape[1], sectors))
-        for (span, matrix), (_, slopes) in zip(model.priced, coupling, strict=True):
-            if not is_zero(slope := with_rows(slopes[variable])):
-                rows[:, span] += slope if matrix is None else matrix * slope
-        rows[:, priced:] = total([times(with_rows(moves[s][variable]), ahead.border[s]) for s in axes])
-        if bends and sectors > 1:
-            first, h, e = np.split(rows, [priced, (priced + rows.shape[1]) // 2], axis=1)
-            rows = np.concatenate([first, h, bends[0][variable], e, sectors / 2 * bends[1][variable]], axis=1)
-        border.append(rows)
+    border, pieces = _border(
+        model, [slopes for _, slopes in coupling], ahead, moves, bends if sectors > 1 else None, discount
+    )
     fields, constraints = stack([reward, *(term for term, _ in coupling)], points, sectors), np.zeros((points, priced))
     for (span, matrix), term in zip(model.priced, fields[:, 1:].swapaxes(0, 1), strict=True):
         constraints[:, span] += term.sum(axis=1, keepdims=True) if matrix is None else term @ matrix.T
@@ -170,16 +163,17 @@ def expand(
         gradient[: push.shape[1]] = map(np.add, gradient, push.swapaxes(0, 1))
     for variable in model.tied:
         gradient[variable], future[variable] = shared_out(gradient[variable]), shared_out(future[variable])
-    jet = gradient, future, hessian, border
+    jet = gradient, future, hessian, border, pieces
     return Lagrangian(model, controls, prices, objective, constraints, discount, *jet, [*map(rule.mean, own)], moves)
 
 
 def _risk_adjusted(
     preferences: Preferences, ahead: Continuation, rule: Quadrature, jets: list[Jet]
-) -> tuple[Array, Continuation, tuple[list[Array], list[Array]] | None]:
+) -> tuple[Array, Continuation, tuple[Array, list[Array]] | None]:
     """The certainty equivalent over the outer nodes, and the continuation weighted by its slopes.
 
-    Beside them are two factors of its own Hessian, for each variable (points, outer, sectors), if there is any risk.
+    If there is any risk, its own Hessian is a sum of squares over those nodes. Beside them are then the weights
+    (points, outer), and each variable's factor (points, outer, sectors).
     """
     equivalent = preferences.equivalent(ahead.value, rule.outer_weights)
     if len(rule.outer) == 1:
@@ -194,13 +188,52 @@ def _risk_adjusted(
         marginal=[ratios * field for field in ahead.marginal],
         curvature=[[ratios * field for field in row] for row in ahead.curvature],
     )
-    return equivalent.value, weighted, (deviations, [equivalent.curvatures[:, :, None] * part for part in deviations])
+    return equivalent.value, weighted, (equivalent.curvatures, deviations)
+
+
+def _border(
+    model: Equations,
+    slopes: list[list[Field]],
+    ahead: Continuation,
+    moves: list[list[Field]],
+    bends: tuple[Array, list[Array]] | None,
+    discount: Array,
+) -> tuple[Border, Array]:
+    """From the priced terms' `slopes[term][variable]`. The tied unknowns' pieces are left for Newton's step to fill."""
+    (points, both, sectors), priced, tied = ahead.border[0].shape, len(model.inequality), len(model.tied_unknowns)
+    nodes, after = bends[0].shape[1] if bends else 0, priced + both
+    summed = [place for place, (_, matrix) in enumerate(model.priced) if matrix is None]
+    plain = [model.priced[place].rows.start for place in summed] + list(range(after, after + nodes + tied))
+    spread = [
+        (span, matrix, one) for (span, matrix), one in zip(model.priced, slopes, strict=True) if matrix is not None
+    ]
+    marks = [True] * len(summed) + [False] * (nodes + tied) + [True] * len(spread)
+    spread += [(slice(priced, after), rows, move) for rows, move in zip(ahead.border, moves, strict=True) if both]
+    pieces = np.zeros((len(moves[0]), points, len(plain) + len(spread), sectors))
+    for place, fields in [
+        *enumerate(slopes[place] for place in summed),
+        *enumerate((one[2] for one in spread), len(plain)),
+    ]:
+        for variable, field in enumerate(fields):
+            if not is_zero(field):
+                pieces[variable, :, place] = field
+    corner, positive = np.zeros((points, *[after + nodes + tied] * 2)), np.full(points, both // 2)
+    h_and_e = np.arange(priced, after)
+    corner[:, h_and_e, np.roll(h_and_e, both // 2)] = -sectors / discount[:, None]
+    if bends:
+        pieces[:, :, len(summed) : len(summed) + nodes] = np.sqrt(np.abs(bends[0]))[:, :, None] * bends[1]
+        corner[:, range(after, after + nodes), range(after, after + nodes)] = (
+            np.where(bends[0] < 0, 1, -1) / discount[:, None]
+        )
+        positive += (bends[0] < 0).sum(axis=1)
+    marks += [False] * (pieces.shape[2] - len(marks))
+    return Border(plain, [one[:2] for one in spread], corner, positive, np.array(marks, bool)), pieces
 
 
 def border_rows(model: Equations, fitted: ValueFunction, rule: Quadrature) -> int:
     """The size of the dense part of Newton's equations: priced rows, tied unknowns, and the continuation's rows."""
     nodes = len(rule.outer) * (rule.averse and len(rule.outer) > 1 and model.sectors > 1)
-    return len(model.inequality) + len(model.tied_unknowns) + 2 * (fitted.basis.leading + nodes)
+    return len(model.inequality) + len(model.tied_unknowns) + 2 * fitted.basis.leading + nodes
 
 
 def shared_out(field: Field) -> Field:

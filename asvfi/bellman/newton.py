@@ -12,12 +12,12 @@ are free by the primal-dual active-set method.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import lapack
 
+from asvfi.bellman.border import Symmetric
 from asvfi.bellman.bounds import Bound
 from asvfi.bellman.lagrangian import Lagrangian, shared_out, times, total, with_rows
 from asvfi.models.equations import Array, stack
-from asvfi.models.expressions import Field
+from asvfi.models.expressions import Field, is_zero
 
 GRADIENT_REGULARISATION = 1e-2
 """No pivot is smaller than this times its gradient over its size, so a flat direction gets a long but finite step."""
@@ -26,7 +26,6 @@ LEAST_PIVOT = 1e-8
 MOST_ACTIVE_SETS = 8
 STIFF, NEARLY_FREE = 1e6, 1e-6
 """In estimating multipliers: the controls' curvature, far above any floor, and the aggregates' as a share of it."""
-_LARGE_BORDER = 24
 _TINY = 1e-150
 _ROUNDING = 1e-13
 
@@ -60,16 +59,17 @@ class Blocks:
             for row in range(column + 1, size):
                 self.lower[row][column] = times(scaled[row][column], self.inverse[column])
 
-    def solve(self, right: list[Array]) -> list[Array]:
-        """N^-1 times one array (points, rows, sectors) an unknown. Those that are held get 0."""
-        size = len(right)
-        forward: list[Array] = []
-        for row in range(size):
-            forward.append(total([right[row], *(times(with_rows(self.lower[row][k]), forward[k]) for k in range(row))]))
-        for row in reversed(range(size)):
-            later = [times(with_rows(self.lower[k][row]), forward[k]) for k in range(row + 1, size)]
-            forward[row] = total([forward[row] * with_rows(self.inverse[row]), *later])
-        return forward
+    def solve(self, right: Array) -> None:
+        """Multiply (unknowns, points, columns, sectors) by N^-1, in place. Those that are held get 0."""
+        for row in range(len(right)):
+            for k in range(row):
+                if not is_zero(self.lower[row][k]):
+                    right[row] += with_rows(self.lower[row][k]) * right[k]
+        for row in reversed(range(len(right))):
+            right[row] *= with_rows(self.inverse[row])
+            for k in range(row + 1, len(right)):
+                if not is_zero(self.lower[k][row]):
+                    right[row] += with_rows(self.lower[k][row]) * right[k]
 
 
 @dataclass(frozen=True)
@@ -99,19 +99,6 @@ class Response:
         return np.einsum("nusd,nud->nsd", self.own, slopes) + np.einsum("nrsd,nr->nsd", self.source, through)
 
 
-def _swap(rows: int) -> Array:
-    """The matrix that exchanges the two halves of the continuation's border."""
-    return np.roll(np.eye(rows), rows // 2, axis=0)
-
-
-def _positive_eigenvalues(matrices: Array) -> Array:
-    """How many each symmetric matrix has. Each 2 by 2 pivot of Bunch and Kaufman's factors stands for one."""
-    if matrices.shape[1] < _LARGE_BORDER:
-        return np.asarray((np.linalg.eigvalsh(matrices) > 0).sum(axis=1))
-    factors = (lapack.dsytrf(matrix.T, lwork=32 * len(matrix))[:2] for matrix in matrices)
-    return np.array([np.sum(np.diag(upper)[pivots > 0] > 0) + np.sum(pivots < 0) // 2 for upper, pivots in factors])
-
-
 class Newton:
     """The step `controls` (points, unknowns, sectors) and `prices` (points, priced rows) for one active set.
 
@@ -122,9 +109,9 @@ class Newton:
         self.at, self.held, model = at, held, at.model
         points, count, sectors = size.shape
         self.tied, priced, unknowns = model.tied_unknowns, len(model.inequality), range(count)
-        self.own, self.tied_rows = (
+        self.own, self._tied_rows = (
             [u for u in unknowns if u not in self.tied],
-            list(range(priced, priced + len(self.tied))),
+            at.border.plain[::-1][: len(self.tied)][::-1],
         )
         free = [1 - total([mask for bound, mask in held.items() if bound.unknown == u]) for u in unknowns]
         fixed = [total([np.where(m, room[b], 0) for b, m in held.items() if b.unknown == u]) for u in unknowns]
@@ -134,138 +121,137 @@ class Newton:
             + LEAST_PIVOT * np.abs(at.hessian[u][u])
             for u in unknowns
         ]
-        self._pinned = stack([free[u] for u in self.tied], points, sectors)[:, :, 0] == 0
+        tied_free, tied_fixed, slopes = (
+            stack([part[u] for u in self.tied], points, sectors) for part in (free, fixed, at.gradient)
+        )
+        self._open, self._goal = np.zeros((points, len(at.border)), bool), np.zeros((2, points, len(at.border)))
+        self._open[:, self._tied_rows] = tied_free[:, :, 0] == 0
+        self._goal[:, :, :priced] = at.constraints, -at.prices
+        self._goal[:, :, self._tied_rows] = slopes.sum(axis=2), tied_fixed[:, :, 0]
         self.concave = np.ones(points, bool)
-        self._factorise(free)
-        if self.blocks.indefinite.any() or self.tied:
-            self.concave = self._inertia_is_right() | ~(self.blocks.indefinite | bool(self.tied))
+        self._solve(free, fixed, gradient, size)
+        if (doubtful := self.blocks.indefinite | bool(self.tied)).any():
+            self.concave = ~doubtful | self._inertia_is_right()
             if not self.concave.all():
-                self._factorise(free)
-        alone = self.blocks.solve([stack([gradient[u]], points, sectors) for u in self.own])
-        alone = [total([step, with_rows(fixed[u])]) for step, u in zip(alone, self.own, strict=True)]
-        pushed = np.zeros((*self.schur.shape[:2], 1))
-        for u, step in zip(self.own, alone, strict=True):
-            pushed += self.border[u] @ step.swapaxes(1, 2)
-        gaps = np.hstack([at.constraints, stack([at.gradient[u] for u in self.tied], points, sectors).sum(axis=2)])
-        self._solve_border(pushed, gaps, stack([fixed[u] for u in self.tied], points, sectors)[:, :, 0], size)
-        self.prices, self.controls = self.multipliers[:, 0, :priced], np.empty(size.shape)
-        self.controls[:, self.tied] = self.multipliers[:, 0, self.tied_rows, None]
-        for u, step, solved in zip(self.own, alone, self.solved, strict=True):
-            self.controls[:, u] = (step + self.multipliers @ solved)[:, 0]
+                self._solve(free, fixed, gradient, size)
 
-    def _factorise(self, free: list[Field]) -> None:
-        """Where the problem is not `concave`, the tied unknowns lose their cross terms and bend the right way."""
-        at, own, model, exact = self.at, self.own, self.at.model, self.concave[:, None]
-        (points, _, sectors), priced = at.border[0].shape, len(model.inequality)
-        hessian, primal = [[at.hessian[u][k] for k in own] for u in own], sum(u < model.primal for u in own)
-        self.blocks = Blocks(hessian, [free[u] for u in own], [self._least[u] for u in own], primal, exact)
-        self.border = list(at.border)
-        for v, rows in enumerate(at.border if self.tied else []):
-            cross = stack([at.hessian[v][u] for u in self.tied], points, sectors)
-            for row, u in enumerate(self.tied):
-                cross[:, row] *= exact | (max(u, v) >= model.primal)
-            self.border[v] = np.concatenate([rows[:, :priced], cross, rows[:, priced:]], axis=1)
-        self.solved = self.blocks.solve([self.border[u] for u in own])
-        self.schur = np.zeros((points, *self.border[0].shape[1:2] * 2))
-        for u, solved in zip(own, self.solved, strict=True):
-            self.schur += self.border[u] @ solved.swapaxes(1, 2)
-        corner = np.zeros_like(self.schur) if self.tied else 0.0
-        for row, u in zip(self.tied_rows, self.tied, strict=True):
-            assert isinstance(corner, np.ndarray)
-            corner[:, row] = corner[:, :, row] = self.border[u].sum(axis=2)
-            pivot, least = stack([at.hessian[u][u], self._least[u]], points, sectors).sum(axis=2).T
-            if u < model.primal:
-                least *= u < len(model.controls)  # an aggregate follows its definition, however flat it is
-                flipped = -np.maximum(np.abs(pivot), least)
-                corner[:, row, row] = np.where(self.concave & (pivot > least), pivot, flipped)
-        self.schur += corner
+    def _solve(self, free: list[Field], fixed: list[Field], gradient: list[Field], size: Array) -> None:
+        at, own, border, (points, _, sectors) = self.at, self.own, self.at.border, size.shape
+        hessian, primal = [[at.hessian[u][k] for k in own] for u in own], sum(u < at.model.primal for u in own)
+        self.blocks = Blocks(
+            hessian, [free[u] for u in own], [self._least[u] for u in own], primal, self.concave[:, None]
+        )
+        self.pieces = self._with_tied()
+        pieces = self.pieces[own] if self.tied else self.pieces[: len(own)]
+        right = np.empty((len(own), points, len(border.priced) + 1, sectors))
+        right[:, :, :-1] = pieces
+        for row, u in zip(right, own, strict=True):
+            row[:, -1] = gradient[u]
+        self.blocks.solve(right)
+        self.solved, alone = right[:, :, :-1], right[:, :, -1]
+        for step, u in zip(alone, own, strict=True):
+            if not is_zero(fixed[u]):
+                step += fixed[u]
+        schur = border.schur(pieces, self.solved)
+        if self.tied:
+            schur += self._tied_corner()
+        self.multipliers = self._solve_border(schur, border.gather(np.einsum("unpd,und->npd", pieces, alone)), size)
+        self._by_piece = border.scatter(self.multipliers, sectors)
+        self.prices, self.controls = self.multipliers[:, : at.prices.shape[1]], np.empty(size.shape)
+        self.controls[:, own] = (alone + np.einsum("unpd,npd->und", self.solved, self._by_piece)).swapaxes(0, 1)
+        self.controls[:, self.tied] = self.multipliers[:, self._tied_rows, None]
 
-    def _solve_border(self, pushed: Array, gaps: Array, fixed: Array, size: Array) -> None:
-        """The multipliers that close the `gaps` of the priced rows and of the tied unknowns' first-order conditions.
+    def _with_tied(self) -> Array:
+        """The pieces, with the Hessian's columns of the tied unknowns. Where that is not concave, no cross terms."""
+        at = self.at
+        pieces = at.pieces.copy() if self.tied else at.pieces
+        for place, u in enumerate(self.tied, len(at.border.plain) - len(self.tied)):
+            for v, row in enumerate(at.hessian):
+                if not is_zero(row[u]):
+                    pieces[v, :, place] = row[u] * (self.concave[:, None] | (max(u, v) >= at.model.primal))
+        return pieces
 
-        The price of a slack inequality goes to zero, and a tied unknown that is held takes its `fixed` step.
+    def _tied_corner(self) -> Array:
+        """The tied unknowns' own entries. Their curvature is flipped where the problem is not concave."""
+        at, corner = self.at, np.zeros_like(self.at.border.corner)
+        for row, u in zip(self._tied_rows, self.tied, strict=True):
+            corner[:, row] = corner[:, :, row] = at.border.gather(self.pieces[u])
+            if u < at.model.primal:
+                pivot, least = stack([at.hessian[u][u], self._least[u]], len(corner), at.model.sectors).sum(axis=2).T
+                least *= u < len(at.model.controls)  # an aggregate follows its definition, however flat it is
+                corner[:, row, row] = np.where(self.concave & (pivot > least), pivot, -np.maximum(np.abs(pivot), least))
+        return corner
+
+    def _solve_border(self, schur: Array, pushed: Array, size: Array) -> Array:
+        """The multipliers (points, rows). Those of the open rows are given.
+
+        A slack inequality's price goes to zero, and a tied unknown that is held steps onto its bound.
         """
-        at, inequality = self.at, self.at.model.inequality
-        (points, rows, _), priced, closed = self.schur.shape, len(inequality), np.arange(gaps.shape[1])
-        stiffness = self.schur[:, closed, closed]
+        at, inequality, (gaps, given) = self.at, self.at.model.inequality, self._goal
+        priced, diagonal = len(inequality), np.einsum("nii->ni", schur)
         if (
             self.held and priced
         ):  # where every control of a constraint is held, its price must move far enough to free one
-            stuck = ~(
-                self.schur[:, :priced, closed] * np.hstack([np.ones((points, priced)), ~self._pinned])[:, None]
-            ).any(axis=2)
-            if stuck.any():
-                stiffness[:, :priced] += stuck * GRADIENT_REGULARISATION * at.reach(size) / (np.abs(at.prices) + _TINY)
-        slack = inequality & (at.prices * np.abs(stiffness[:, :priced]) < at.constraints + pushed[:, :priced, 0])
-        self._mix = np.zeros((points, rows - len(closed), rows))
-        self._mix[:, :, len(closed) :] = _swap(rows - len(closed)) * (at.discount / size.shape[2])[:, None, None]
+            movers = schur[:, :priced, self._tied_rows] * ~self._open[:, None, self._tied_rows]
+            if (stuck := (diagonal[:, :priced] == 0) & ~movers.any(axis=2)).any():
+                diagonal[:, :priced] += stuck * GRADIENT_REGULARISATION * at.reach(size) / (np.abs(at.prices) + _TINY)
+        diagonal[:, :priced] += _ROUNDING * diagonal[:, :priced] + _TINY
+        gaps, slack = gaps + pushed, self._open[:, :priced]
+        slack[:] = inequality & (at.prices * np.abs(diagonal[:, :priced]) < gaps[:, :priced])
         for _ in range(MOST_ACTIVE_SETS):
-            self._open = np.hstack([slack, self._pinned])
-            self.matrix = np.eye(rows) - self._mixed(self.schur)
-            self.matrix[:, closed, closed] = np.where(self._open, 1.0, -stiffness * (1 + _ROUNDING) - _TINY)
-            self.matrix[~np.isfinite(self.matrix).all(axis=(1, 2))] = np.eye(rows)
-            right = self._mixed(pushed)
-            right[:, closed, 0] += np.where(self._open, np.hstack([-at.prices, fixed]), gaps)
-            self.multipliers = _solve(self.matrix, right).swapaxes(1, 2)
-            if not inequality.any() or len(closed) == 1:
+            self._schur, right = schur, -gaps
+            if self._open.any():
+                matrices = schur * ~(self._open[:, :, None] | self._open[:, None])
+                np.einsum("nii->ni", matrices)[:] -= self._open
+                right = np.where(self._open, -given, right - (schur @ (given * self._open)[:, :, None])[:, :, 0])
+            self._system = Symmetric(matrices if self._open.any() else schur)
+            found = self._system.solve(right[:, :, None])
+            if not inequality.any() or priced + len(self.tied) == 1:
                 break
-            left = at.constraints + (pushed + self.schur @ self.multipliers.swapaxes(1, 2))[:, :priced, 0]
-            if not (
-                wrong := inequality & (np.where(slack, left, at.prices + self.multipliers[:, 0, :priced]) < 0)
-            ).any():
+            left = (gaps + (schur @ found)[:, :, 0])[:, :priced]
+            if not (wrong := inequality & (np.where(slack, left, at.prices + found[:, :priced, 0]) < 0)).any():
                 break
-            slack = slack ^ wrong
-
-    def _mixed(self, rows: Array) -> Array:
-        """Rows (points, border, columns) as they enter the border's equations."""
-        return np.concatenate([rows[:, : self._open.shape[1]] * ~self._open[:, :, None], self._mix @ rows], axis=1)
+            slack ^= wrong
+        return found[:, :, 0]
 
     def _inertia_is_right(self) -> Array:
         """Whether the problem is concave as a whole and within its constraints, by Sylvester's law of inertia."""
-        model, rows = self.at.model, self.schur.shape[1]
-        closed = (priced := len(model.inequality)) + len(self.tied)
-        small = np.nan_to_num(self.schur, posinf=0, neginf=0)
-        small[:, closed:, closed:] -= _swap(rows - closed) * (model.sectors / self.at.discount)[:, None, None]
-        point, place = np.nonzero(self._pinned)
-        small[point, priced + place], small[point, :, priced + place] = 0, 0
-        for _ in range(1 + 2 * bool(self.tied)):  # Ruiz's scaling, for rows whose units are far apart
-            unit = 1 / np.sqrt(np.abs(small).max(axis=2, keepdims=True, initial=_TINY))
-            small *= unit * unit.swapaxes(1, 2)
-        dual = np.array([True] * priced + [u >= model.primal for u in self.tied], bool)
-        small[:, range(closed), range(closed)] += _ROUNDING * np.where(dual, 1, -1)
-        return self.blocks.convex + _positive_eigenvalues(small) == dual.sum() + (rows - closed) // 2
+        at = self.at
+        dual = [
+            *range(at.prices.shape[1]),
+            *(row for row, u in zip(self._tied_rows, self.tied, strict=True) if u >= at.model.primal),
+        ]
+        return self.blocks.convex + self._system.positive() == (~self._open[:, dual]).sum(axis=1) + at.border.positive
 
     def gradient_after(self, variable: int) -> Array:
         """The Lagrangian's derivative (points, sectors) by a variable once the step is taken, to first order."""
         at = self.at
         within = [times(at.hessian[variable][u], self.controls[:, u]) for u in self.own]
-        found = total([(self.multipliers @ self.border[variable])[:, 0], at.gradient[variable], *within])
+        found = total([np.einsum("npd,npd->nd", self._by_piece, self.pieces[variable]), at.gradient[variable], *within])
         return np.broadcast_to(shared_out(found), found.shape) if variable in at.model.tied else found
 
     def response(self, following: list[list[Field]]) -> Response:
         """By the implicit function theorem. `following[unknown][state]` is how one that is held follows its bound."""
         at, count, states = self.at, len(following), len(self.at.moves)
-        points, rows, sectors = self.border[0].shape
-        own, source = np.zeros((points, count, states, sectors)), np.empty((points, rows, states, sectors))
-        for s in range(states):
-            push = [
-                total([at.hessian[count + s][u], *(times(at.hessian[u][k], following[k][s]) for k in self.own)])
-                for u in self.own
-            ]
-            solved = self.blocks.solve([stack([entry], points, sectors) for entry in push])
-            for u, step in zip(self.own, solved, strict=True):
-                own[:, u, s] = total([step[:, 0], following[u][s]])
-            source[:, :, s] = total([self.border[count + s], *(self.border[u] * own[:, u, s, None] for u in self.own)])
-        right = self._mixed(source.reshape(points, rows, states * sectors))
-        spread = np.zeros((points, rows, count, sectors))
-        for row, u in zip(self.tied_rows, self.tied, strict=True):
-            right[:, row] += stack(following[u], points, sectors).reshape(points, -1) / sectors
-            spread[:, row, u] = 1.0
-        for u, through in zip(self.own, self.solved, strict=True):
-            spread[:, :, u] = through
-        few = rows < states * sectors
-        mixed = _solve(self.matrix, np.eye(rows)[None]) @ right if few else _solve(self.matrix, right)
-        return Response(own, spread, mixed.reshape(source.shape))
+        border, points, sectors = at.border, len(self.controls), at.model.sectors
+        pushes = np.empty((len(self.own), points, states, sectors))
+        for push, u in zip(pushes, self.own, strict=True):
+            for s in range(states):
+                push[:, s] = total(
+                    [at.hessian[count + s][u], *(times(at.hessian[u][k], following[k][s]) for k in self.own)]
+                )
+        self.blocks.solve(pushes)
+        own, spread = np.zeros((points, count, states, sectors)), np.zeros((points, len(border), count, sectors))
+        for u, step, solved in zip(self.own, pushes, self.solved, strict=True):
+            own[:, u], spread[:, :, u] = step + stack(following[u], points, sectors), border.by_row(solved)
+        moved = self.pieces[count:] + np.einsum("unpd,nusd->snpd", self.pieces[:count], own)
+        right = -np.concatenate([border.by_row(part) for part in moved], axis=2)
+        given = np.zeros_like(right)
+        for row, u in zip(self._tied_rows, self.tied, strict=True):
+            given[:, row], spread[:, row, u] = stack(following[u], points, sectors).reshape(points, -1) / sectors, 1.0
+        if self._open.any():
+            right = np.where(self._open[:, :, None], -given, right - self._schur @ given)
+        return Response(own, spread, self._system.solve(right).reshape(points, len(border), states, sectors))
 
 
 def least_squares_multipliers(at: Lagrangian, size: Array) -> tuple[Array, Array]:
@@ -287,20 +273,11 @@ def least_squares_multipliers(at: Lagrangian, size: Array) -> tuple[Array, Array
         constraints=np.where(model.inequality, -_TINY, np.zeros_like(at.constraints)),
         gradient=at.gradient[: model.primal] + [0.0] * (len(at.gradient) - model.primal),
         hessian=hessian,
-        border=[rows[:, : len(model.inequality)] for rows in at.border],
+        pieces=at.pieces * at.border.priced[:, None],
     )
     held = {Bound(0, u, False): np.ones((points, sectors)) for u in range(model.primal, count) if u not in equations}
     newton = Newton(plain, held, dict.fromkeys(held, 0.0), size)
     return newton.prices, newton.controls[:, model.primal :]
-
-
-def _solve(matrices: Array, right: Array) -> Array:
-    """A singular matrix gives NaN at its own state, and leaves the others alone."""
-    try:
-        return np.linalg.solve(matrices, right)
-    except np.linalg.LinAlgError:
-        regular = (np.linalg.slogdet(matrices).sign != 0)[:, None, None]
-        return np.linalg.solve(np.where(regular, matrices, np.eye(right.shape[1])), np.where(regular, right, np.nan))
 
 
 def constrained_step(at: Lagrangian, room: dict[Bound, Field], size: Array, tolerance: float) -> tuple[Newton, Array]:

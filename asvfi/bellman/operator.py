@@ -228,9 +228,9 @@ class Bellman:
     def batches(self, fitted: ValueFunction, count: int, fitting: bool = False) -> Iterator[slice]:
         """Slices of `count` states, each small enough for its work to stay in the processor's cache."""
         basis, model = fitted.basis, self.model
-        rows = len(basis.lifting) + 2 * basis.leading * len(model.states) + 8
+        rows = len(basis.lifting) + 2 * min(basis.leading, basis.dimension) * len(model.states) + 8
         numbers = len(self.rule.outer) * (rows * len(self.rule.inner) * model.sectors + len(basis) * 2)
-        numbers += len(model.inequality) * len(model.unknowns) * model.sectors * 4
+        numbers += border_rows(model, fitted, self.rule) ** 2
         numbers += fitting * row_size(basis, len(model.states) * model.sectors) // 2
         parts = min(count, max(1, -(-count // max(1, _CACHED_NUMBERS // numbers))))
         return (slice(count * part // parts, count * (part + 1) // parts) for part in range(parts))

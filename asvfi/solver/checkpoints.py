@@ -125,8 +125,10 @@ def of_approximation(training: Training, approximation: Approximation) -> xr.Dat
 
 
 def read_approximation(dataset: xr.Dataset) -> Approximation:
-    numbers = (float(dataset[name]) for name in ("level", "lifted_cost", "noise"))
-    prior = Prior(dataset["trait_degrees"].values, dataset.sizes["own_state"], dataset["rates"].values, *numbers)
+    level, lifted_cost, noise = (float(dataset[name]) for name in ("level", "lifted_cost", "noise"))
+    prior = Prior(
+        dataset["trait_degrees"].values, dataset.sizes["own_state"], dataset["rates"].values, level, lifted_cost, noise
+    )
     return Approximation(read_value(dataset), prior, _read_spectrum(dataset))
 
 

@@ -118,6 +118,7 @@ def _path_counts(bellman: Bellman, fitted: ValueFunction, least: int, periods: i
     numbers = len(rule) * sectors * (len(fitted.basis.lifting) + _OTHER_NUMBERS) + len(rule) * len(fitted.basis) * bool(
         fitted.basis.dimension
     )
+    numbers += border_rows(bellman.model, fitted, rule) ** 2 * bellman.model.linked
     paths = max(least, int(min(SPARE_NUMBERS / numbers / periods, MOST_PATHS)))
     if len(rule) == 1:
         return max(least, min(paths, MOST_CERTAIN_PATHS)), 1

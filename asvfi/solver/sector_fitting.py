@@ -66,7 +66,7 @@ class SectorEquations:
 
 
 def _for_choosing(prior: Prior, features: int) -> Prior:
-    """The evidence knows little of terms that were left out. So rates go part of the way to those of a usual network."""
+    """The evidence knows little of terms that were left out. So rates go most of the way to the usual ones."""
     own = prior.rates[1 + prior.own : 1 + 2 * prior.own]
     by_rank = own.mean() * (USUAL_FEATURE[0] + USUAL_FEATURE[1] * np.log(1 + np.arange(features)))
     usual = np.concatenate([[ACROSS_COST], own, own, by_rank, prior.rates[1 + 2 * prior.own + features :]])
@@ -107,7 +107,7 @@ def _subspace(fitted: SectorValue, rows: SectorRows, most: int, rng: np.random.G
         len(shared), basis.leading, len(used)
     )
     lifted = np.hstack(list(rows.members))[:, used]
-    root = np.linalg.qr((lifted - lifted.mean(axis=0)) / np.sqrt(len(lifted)), mode="r")
+    root = np.asarray(np.linalg.qr((lifted - lifted.mean(axis=0)) / np.sqrt(len(lifted)), mode="r"))
     flat = jacobian.reshape(-1, len(used))
     pulled = root @ (flat.T @ flat) / len(flat)
     squares, vectors = np.linalg.eigh(pulled @ root.T)

@@ -33,13 +33,13 @@ class Ahead:
     `pull` (points, inputs, inputs) takes slopes by the next coordinates to discounted ones by today's.
     """
 
+    discount: Array
+    pull: Array
     members: Array
     factors: Array
     t: Array
     shared: Array
     levels: Array
-    discount: Array
-    pull: Array
 
 
 class SectorSweeper(Sweeps):
@@ -102,7 +102,7 @@ class SectorSweeper(Sweeps):
             shared,
             self.basis.level_table(shared),
         )
-        return [*(cross or []), Ahead(*map(mean, tables), discount, pull.reshape(points, count * sectors, -1))]
+        return [*(cross or []), Ahead(discount, pull.reshape(points, count * sectors, -1), *map(mean, tables))]
 
     def _whole_cross(self, cross: list[Ahead] | None) -> Ahead | None:
         parts = (

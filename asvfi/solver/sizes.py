@@ -33,12 +33,12 @@ GROWTH, MEMBER_GROWTH = 2.0, 1.7
 """The factors on the terms and the members at each level above `FULL`."""
 RATE_DECAY = 0.8
 """Rates fall as the highest degree to this power, so that the last term keeps its prior."""
-UNLIKE_TRAITS, MOST_UNLIKE = 99, 64
-"""Sectors that differ in this many parameters are fitted one by one, up to so many states in all. Linked ones always."""
 COLUMNS_AN_INPUT, COLUMNS, MOST_COLUMNS = (1.0, 2.0, 4.0), (40, 80, 160), 2000
 SECTOR_FEATURES, SECTOR_MEMBERS = (4, 8, 12), (7, 9, 11)
-"""By level, for sectors that are fitted one by one."""
+"""By level, for linked sectors, which are fitted one by one."""
 STATES_A_COLUMN, SECTOR_GROWTH = 2.0, 1.6
+SECTOR_SECONDS = (1.5e-3, 3e-7, 5e-10, 2e-7)
+"""What a state costs there in itself, and for each unit of work on the border, the regressions and the nodes."""
 
 
 @dataclass(frozen=True)
@@ -52,20 +52,14 @@ class Shape:
     traits: int
     coupled: bool
     tied: int = 0
-    linked: bool = False
-    smooth_risk: bool = True
+    priced: int = 0
+    by_sector: bool = False
 
     @staticmethod
     def of(model: Equations) -> "Shape":
         counts = len(model.states), len(model.shared), len(model.controls), len(model.sector_traits())
-        plain = not (model.declaration.risk or set(model.chains) & set(model.states))
-        return Shape(model.sectors, *counts, model.coupled, len(model.tied_states), model.linked, plain)
-
-    @property
-    def by_sector(self) -> bool:
-        """Whether the sectors are so unlike that each needs marginal values of its own, and few enough to get them."""
-        unlike = self.linked or (self.traits >= UNLIKE_TRAITS and self.sectors * (self.own - self.tied) <= MOST_UNLIKE)
-        return self.coupled and self.smooth_risk and unlike
+        by_sector = model.linked and not (model.declaration.risk or set(model.chains) & set(model.states))
+        return Shape(model.sectors, *counts, model.coupled, len(model.tied_states), len(model.inequality), by_sector)
 
 
 @dataclass(frozen=True)
@@ -167,6 +161,10 @@ class Sizes:
 
     def seconds(self, shape: Shape, nodes: int) -> float:
         """About what a round of this size takes on one core. `nodes` counts those of the quadrature."""
+        if self.by_sector:
+            border = (shape.priced + 2 * shape.sectors) ** 2
+            work = [1, border, shape.sectors * self.terms**2, (nodes - 1) * shape.sectors * self.members]
+            return SECONDS[0] + self.states * float(np.dot(SECTOR_SECONDS, work))
         members, inputs = min(self.members, self.terms), shape.own * shape.sectors
         lifting = self.states * nodes * shape.sectors * (members + 8 * self.features * shape.own)
         link = self.states * nodes * self.terms * bool(self.features or shape.shared)
@@ -179,4 +177,6 @@ class Sizes:
         held = max(12 * self.states, 6 * (accuracy.states + accuracy.paths * accuracy.periods))
         memory = 3e8 + 8 * (held * shape.sectors * (shape.own + shape.controls) + 12 * self.terms**2 + 3 * link)
         memory += 8 * 30 * nodes * shape.sectors * (self.members + 2 * self.features)
+        inputs = shape.own * shape.sectors
+        memory += 8 * self.by_sector * (shape.sectors * self.terms**2 + 3 * self.states * inputs**2)
         return Estimate(memory, self.seconds(shape, nodes))
