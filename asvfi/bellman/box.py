@@ -14,6 +14,9 @@ from asvfi.models.calibrated import Range
 from asvfi.models.equations import Array, Equations, States
 from asvfi.value.axis import Axis, crowded
 
+INDEPENDENT_SHARE = 0.4
+"""Among linked sectors each pair matters, so this share of the points is uniform over the whole box."""
+
 
 def _axis(state: Range) -> Axis:
     if state.chain:
@@ -86,7 +89,7 @@ def draw_states(model: Equations, box: Box, count: int, rng: np.random.Generator
     traits = (traits - traits.mean(axis=1, keepdims=True)) / traits.std(axis=1, keepdims=True)
     pattern = rng.standard_normal((count, sectors)) + rng.standard_normal((count, len(traits))) @ traits
     pattern /= np.sqrt(1 + len(traits))
-    own = np.empty((count, len(box.own), sectors))
+    own, apart = np.empty((count, len(box.own), sectors)), int(INDEPENDENT_SHARE * count)
     for place, axis in enumerate(box.own):
         t = edgewise()
         if sectors > 1 and place not in model.tied_states:
@@ -97,6 +100,8 @@ def draw_states(model: Equations, box: Box, count: int, rng: np.random.Generator
             latent = likeness * pattern + np.sqrt(1 - likeness**2) * rng.standard_normal((count, sectors))
             sharpness = 0.6 * (5.0 if sectors > 5 else 10.0) ** strata()
             t = t + (other - t) * (1 + np.tanh(sharpness * (latent + 2.4 * strata() - 1.2))) / 2
+            if model.linked:
+                t[:apart] = rng.uniform(-1, 1, (apart, sectors))
         own[:, place] = axis.at(t)
     spread = edgewise if len(box.shared) <= 2 else lambda: 2 * strata() - 1  # many axes have corners enough
     shared = np.hstack([np.empty((count, 0)), *(axis.at(spread()) for axis in box.shared)])

@@ -22,7 +22,7 @@ from asvfi.value.sector_regression import SectorRows, sector_weights, with_level
 
 PASSES = (0.4, 0.4, 0.6, 1.0)
 """Each fit's share of the columns."""
-ACROSS_COST, LEAST_RATE = 1.5, 0.6
+ACROSS_COST, LEAST_RATE = 1.0, 0.6
 USUAL_FEATURE, TRUST = (0.9, 0.27), 0.3
 FEATURE_RATE, FEATURE_SLOPE = 1.0, 0.7
 """A feature's first rate, and how it rises with the log of the first feature's effect over its own."""

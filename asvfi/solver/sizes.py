@@ -34,7 +34,7 @@ GROWTH, MEMBER_GROWTH = 2.0, 1.7
 RATE_DECAY = 0.8
 """Rates fall as the highest degree to this power, so that the last term keeps its prior."""
 COLUMNS_AN_INPUT, COLUMNS, MOST_COLUMNS = (1.0, 2.0, 4.0), (40, 80, 160), 2000
-SECTOR_FEATURES, SECTOR_MEMBERS = (4, 8, 12), (7, 9, 11)
+SECTOR_FEATURES, SECTOR_MEMBERS = (5, 10, 18), (7, 9, 11)
 """By level, for linked sectors, which are fitted one by one."""
 STATES_A_COLUMN, SECTOR_GROWTH = 2.0, 1.6
 SECTOR_SECONDS = (1.5e-3, 3e-7, 5e-10, 2e-7)
