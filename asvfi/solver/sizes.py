@@ -33,6 +33,12 @@ GROWTH, MEMBER_GROWTH = 2.0, 1.7
 """The factors on the terms and the members at each level above `FULL`."""
 RATE_DECAY = 0.8
 """Rates fall as the highest degree to this power, so that the last term keeps its prior."""
+COLUMNS_AN_INPUT, COLUMNS, MOST_COLUMNS = (1.0, 2.0, 4.0), (40, 80, 160), 2000
+SECTOR_FEATURES, SECTOR_MEMBERS = (5, 10, 18), (7, 9, 11)
+"""By level, for linked sectors, which are fitted one by one."""
+STATES_A_COLUMN, SECTOR_GROWTH = 2.0, 1.6
+SECTOR_SECONDS = (1.5e-3, 3e-7, 5e-10, 2e-7)
+"""What a state costs there in itself, and for each unit of work on the border, the regressions and the nodes."""
 
 
 @dataclass(frozen=True)
@@ -46,11 +52,14 @@ class Shape:
     traits: int
     coupled: bool
     tied: int = 0
+    priced: int = 0
+    by_sector: bool = False
 
     @staticmethod
     def of(model: Equations) -> "Shape":
         counts = len(model.states), len(model.shared), len(model.controls), len(model.sector_traits())
-        return Shape(model.sectors, *counts, model.coupled, len(model.tied_states))
+        by_sector = model.linked and not (model.declaration.risk or set(model.chains) & set(model.states))
+        return Shape(model.sectors, *counts, model.coupled, len(model.tied_states), len(model.inequality), by_sector)
 
 
 @dataclass(frozen=True)
@@ -80,11 +89,14 @@ class Sizes:
     features: int
     rate_share: float
     pilot: bool
+    by_sector: bool = False
 
     @staticmethod
     def of(shape: Shape, method: Method, settings: SolverSettings, level: int) -> "Sizes":
         inputs, traits = shape.own * shape.sectors, min(shape.traits, MOST_TRAITS)
         planned, beyond = min(level, FULL), max(level - FULL, 0)
+        if shape.by_sector and method == "lifted":
+            return Sizes._of_each_sector(shape, settings, level)
         # The features and one block's states must not say more than all the states do.
         wanted = settings.dimension or shape.own + FEATURES[min(level, len(FEATURES) - 1)]
         features = min(max(wanted, shape.tied + 1), inputs - shape.own) * shape.coupled
@@ -124,12 +136,35 @@ class Sizes:
             level < FULL,
         )
 
+    @staticmethod
+    def _of_each_sector(shape: Shape, settings: SolverSettings, level: int) -> "Sizes":
+        """The terms are the columns of one sector's regression."""
+        planned, growth, own = min(level, FULL), SECTOR_GROWTH ** max(level - FULL, 0), shape.own - shape.tied
+        terms = COLUMNS_AN_INPUT[planned] * own * shape.sectors + COLUMNS[planned] * (
+            1 + (shape.shared + shape.tied) / 2
+        )
+        terms = (
+            settings.terms if settings.terms and level >= FULL else min(terms * growth, settings.terms or MOST_COLUMNS)
+        )
+        states = (
+            settings.states
+            if settings.states and level >= FULL
+            else min(STATES_A_COLUMN * terms, settings.states or np.inf)
+        )
+        features = min(settings.dimension or int(SECTOR_FEATURES[planned] * growth**0.5), own * shape.sectors)
+        members = SECTOR_MEMBERS[planned] * max(own, 1) * growth**0.5
+        return Sizes(int(terms), int(members), int(states), features, 1.0, level < FULL, by_sector=True)
+
     def states_for(self, terms: int) -> int:
         """The states that a smaller basis is tried on: twice its share."""
         return max(2 * self.states * terms // self.terms, LEAST_STATES[True])
 
     def seconds(self, shape: Shape, nodes: int) -> float:
         """About what a round of this size takes on one core. `nodes` counts those of the quadrature."""
+        if self.by_sector:
+            border = (shape.priced + 2 * shape.sectors) ** 2
+            work = [1, border, shape.sectors * self.terms**2, (nodes - 1) * shape.sectors * self.members]
+            return SECONDS[0] + self.states * float(np.dot(SECTOR_SECONDS, work))
         members, inputs = min(self.members, self.terms), shape.own * shape.sectors
         lifting = self.states * nodes * shape.sectors * (members + 8 * self.features * shape.own)
         link = self.states * nodes * self.terms * bool(self.features or shape.shared)
@@ -142,4 +177,6 @@ class Sizes:
         held = max(12 * self.states, 6 * (accuracy.states + accuracy.paths * accuracy.periods))
         memory = 3e8 + 8 * (held * shape.sectors * (shape.own + shape.controls) + 12 * self.terms**2 + 3 * link)
         memory += 8 * 30 * nodes * shape.sectors * (self.members + 2 * self.features)
+        inputs = shape.own * shape.sectors
+        memory += 8 * self.by_sector * (shape.sectors * self.terms**2 + 3 * self.states * inputs**2)
         return Estimate(memory, self.seconds(shape, nodes))
