@@ -13,7 +13,7 @@ from asvfi.files import shipped
 from asvfi.jobs import importing
 from asvfi.jobs.workers import Pool
 
-_CHATTER = ("Select jobs", "Execute ", "Assuming unrestricted", "Using shell", "Cleaning up SLURM")
+_CHATTER = ("Select jobs", "Execute ", "Assuming unrestricted", "Using shell", "Cleaning up SLURM", "MinJobAge")
 
 
 def run_workflow(config_file: Path, cores: str, slurm: bool, options: Sequence[str]) -> int:

@@ -25,7 +25,7 @@ COMMANDS = {
 [ "$(sed -n ${n}p fates)" != RUNNING ] || sh job$n.sh > job$n.log 2>&1 &""",
     "squeue": "grep -n '' fates | grep -v forgotten | tr : '|'",
     "sinfo": """case "$*" in *%P*) echo 'all*';; *day*) echo '1-00:00:00|64000+|9';;
-*short*) echo '30:00|1|2';; *) echo 'infinite|1000|1';; esac""",
+*short*) echo '30:00|1|2';; *) echo 'infinite|3000|1';; esac""",
     "scancel": 'echo "$@" >> scancel.calls',
     "scontrol": "echo MinJobAge = 2 sec",
     "sacct": "exit 1",
@@ -63,7 +63,7 @@ def test_small_cases_share_a_submission_that_is_made_again_whatever_ends_it(proj
     assert (len(cluster.calls("sbatch")), cluster.calls("scancel")) == (4, ["3"])
     # The memory doubles only as far as a node has it.
     first, *retries = (int(re.search(r"--mem-per-cpu (\d+)", call)[1]) for call in cluster.calls("sbatch"))
-    assert (first < 1000, retries) == (True, [1000] * 3)
+    assert first < retries[0] <= retries[-1] == 3000
     assert (storage.read(project.folder / odd / "demo/errors.nc")["status"] == "solved").all()
     assert not [*project.folder.rglob("hacked"), *cluster.folder.rglob("hacked")]
 
@@ -108,7 +108,7 @@ def test_a_log_folder_that_slurm_would_misread_is_refused(project, cluster):
 
 
 @pytest.mark.parametrize(
-    ("partition", "limits"), [("short", (30, math.inf, 2)), ("day", (1440, 64000, 9)), ("all", (math.inf, 1000, 1))]
+    ("partition", "limits"), [("short", (30, math.inf, 2)), ("day", (1440, 64000, 9)), ("all", (math.inf, 3000, 1))]
 )
 def test_a_partitions_limits_are_read(cluster, partition, limits):
     assert slurm.limits("-p", partition) == limits
