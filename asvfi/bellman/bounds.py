@@ -54,6 +54,7 @@ def interior(model: Equations, states: States, controls: Array, scale: Array) ->
     lower, upper = (stack(side, len(states), model.sectors) for side in model.bounds(model.named(states)))
     room = np.minimum(TO_BOUNDARY * (upper - lower), TO_BOUNDARY * scale[:, None])
     moved = np.where(controls <= lower, lower + room, np.where(controls >= upper, upper - room, controls))
+    moved[:, model.primal :] = controls[:, model.primal :]
     return model.with_aggregates(states, moved)
 
 

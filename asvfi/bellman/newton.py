@@ -23,7 +23,8 @@ GRADIENT_REGULARISATION = 1e-2
 """No pivot is smaller than this times its gradient over its size, so a flat direction gets a long but finite step."""
 LEAST_PIVOT = 1e-8
 """Nor is it smaller than this share of the terms that cancel in it, which keeps rounding errors out of the step."""
-MOST_ACTIVE_SETS = 8
+MOST_ACTIVE_SETS, BOLD_ACTIVE_SETS = 12, 2
+"""Changing every bound at once can cycle. So after the bold tries a sector changes one at a time, by Murty's rule."""
 STIFF, NEARLY_FREE = 1e6, 1e-6
 """In estimating multipliers: the controls' curvature, far above any floor, and the aggregates' as a share of it."""
 _TINY = 1e-150
@@ -121,6 +122,12 @@ class Newton:
             + LEAST_PIVOT * np.abs(at.hessian[u][u])
             for u in unknowns
         ]
+        self._give = {
+            u: LEAST_PIVOT * total([np.abs(at.hessian[u][k]) * size[:, k] for k in range(model.primal)]) / size[:, u]
+            for u in range(model.primal, count)
+        }
+        for u, give in self._give.items():  # keeps the multipliers finite where constraints are redundant
+            self._least[u] = self._least[u] + give
         tied_free, tied_fixed, slopes = (
             stack([part[u] for u in self.tied], points, sectors) for part in (free, fixed, at.gradient)
         )
@@ -180,6 +187,8 @@ class Newton:
                 pivot, least = stack([at.hessian[u][u], self._least[u]], len(corner), at.model.sectors).sum(axis=2).T
                 least *= u < len(at.model.controls)  # an aggregate follows its definition, however flat it is
                 corner[:, row, row] = np.where(self.concave & (pivot > least), pivot, -np.maximum(np.abs(pivot), least))
+            else:
+                corner[:, row, row] = self._give[u].sum(axis=1)
         return corner
 
     def _solve_border(self, schur: Array, pushed: Array, size: Array) -> Array:
@@ -284,9 +293,9 @@ def constrained_step(at: Lagrangian, room: dict[Bound, Field], size: Array, tole
     """The maximum of the quadratic model within the bounds, and at which states (points,) its active set was found."""
     uphill = {bound: bound.outwards * (1 if bound.unknown < at.model.primal else -1) for bound in room}
     active = {b: (b.outwards * way <= 0) & (uphill[b] * at.gradient[b.unknown] > 0) for b, way in room.items()}
-    for _ in range(MOST_ACTIVE_SETS):
+    for attempt in range(MOST_ACTIVE_SETS):
         newton = Newton(at, {bound: mask * 1.0 for bound, mask in active.items() if mask.any()}, room, size)
-        settled = np.ones(len(size), bool)
+        changed = np.zeros_like(size[:, 0], bool)
         for bound, way in room.items():
             u = bound.unknown
             changes = bound.outwards * (newton.controls[:, u] - way) > tolerance**2 * size[:, u]
@@ -295,9 +304,11 @@ def constrained_step(at: Lagrangian, room: dict[Bound, Field], size: Array, tole
                 changes = np.where(active[bound], uphill[bound] * newton.gradient_after(u) < -noise, changes)
             if changes.any():
                 changes = changes.any(axis=1, keepdims=True) if u in newton.tied else changes
+                if attempt >= BOLD_ACTIVE_SETS:
+                    changes = changes & ~(changed.any(axis=1, keepdims=True) if u in newton.tied else changed)
                 active[bound] = active[bound] ^ changes
-                settled &= ~changes.any(axis=1)
-        if settled.all():
+                changed |= changes
+        if (settled := ~changed.any(axis=1)).all():
             break
         for bound in active:  # two ends that meet hold their unknown once
             if bound.side:

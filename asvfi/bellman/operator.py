@@ -31,6 +31,8 @@ MOST_STEPS = 70
 MOST_WARM_STEPS = 20
 LONGEST_STEP = 4.0
 """The trust region, in multiples of the controls' size."""
+LONGEST_DUAL_STEP = 30.0
+"""The same for the constraints' multipliers, which an active set with more constraints than controls sends far off."""
 TOWARDS_POLE = 0.6
 """The share of its way to a logarithm's pole that a step may move a next state."""
 LOCAL_STEP = 1e-2
@@ -346,7 +348,8 @@ class Bellman:
             )
             length = np.maximum(reach, either)
             length[~np.isfinite(at.objective + newton.prices.sum(axis=1))] = np.nan
-            stationary = (length < self.tolerance) & settled & at.feasible(size, self.tolerance)
+            dual = (np.abs(newton.controls) / size)[:, multipliers].max(axis=(1, 2), initial=0)
+            stationary = (length < self.tolerance) & (dual < 1) & settled & at.feasible(size, self.tolerance)
             if stationary.any():
                 found, following = self._finish(states, newton, limits.clip(controls + newton.controls, controls))
                 done = stationary & found.solved
@@ -358,6 +361,10 @@ class Bellman:
             share = np.minimum(
                 LONGEST_STEP / np.maximum(reach, LONGEST_STEP), TOWARDS_POLE / np.maximum(down, TOWARDS_POLE)
             )
+            if (dual > LONGEST_DUAL_STEP).any():
+                shorter = LONGEST_DUAL_STEP / np.maximum(dual, LONGEST_DUAL_STEP)
+                newton.controls[:, multipliers] *= shorter[:, None, None]
+                newton.prices *= shorter[:, None]
             own = (controls[:, multipliers] + newton.controls[:, multipliers]).reshape(len(states), -1)
             merit = at.objective, at.violation, PENALTY * np.abs(np.hstack([prices + newton.prices, own]))
             new = _Line(controls, prices, *merit, newton.controls, newton.prices, length, share)
@@ -378,16 +385,19 @@ class Bellman:
         own = range(len(model.states))
         gradient = stack([newton.gradient_after(count + s) for s in own], len(states), model.sectors)
         following: list[list[Any]] = [[0.0] * len(own) for _ in range(count)]
+        gains = [newton.controls[:, u] * at.gradient[u] / 2 for u in range(count)]
+        gains += [at.unknowns[:, place] * at.gradient[place] for place in model.multipliers]
+        if model.kinks:  # the objective is that of one branch, and the step is for their weighted sum
+            switches = zip(model.kinks, model.switches(model.named(states, at.unknowns)), strict=True)
+            gains += [(at.unknowns[:, place] - (switch > 0)) * at.gradient[place] for place, switch in switches]
         slopes = model.bound_slopes(model.named(states)) if newton.held else []
         for bound, mask in newton.held.items():
             multiplier = newton.gradient_after(bound.unknown) * mask
+            gains.append(newton.controls[:, bound.unknown] * multiplier / 2)
             for s, slope in enumerate(slopes[bound.side][bound.unknown]):
                 gradient[:, s] += times(slope, multiplier)
                 following[bound.unknown][s] = total([following[bound.unknown][s], times(slope, mask)])
         gradient[:, model.tied_states] = gradient[:, model.tied_states].mean(axis=2, keepdims=True)
-        gain = total([(newton.controls[:, u] * at.gradient[u]).sum(axis=1) for u in range(model.primal)])
-        for place in model.multipliers:
-            gain += ((2 * at.unknowns[:, place] + newton.controls[:, place]) * at.gradient[place]).sum(axis=1)
-        value = at.objective + ((at.prices + newton.prices / 2) * at.constraints).sum(axis=1) + gain / 2
+        value = at.objective + ((at.prices + newton.prices / 2) * at.constraints).sum(axis=1) + total(gains).sum(axis=1)
         solved = newton.concave & np.isfinite(gradient).all(axis=(1, 2))
         return Choice(controls, at.prices + newton.prices, value, gradient, solved, ~solved), following

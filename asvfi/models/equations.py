@@ -193,6 +193,10 @@ class Equations:
         """Whether the user declared a state or a control as one for the whole economy."""
         return name in self.declaration.shared_states or name in self.declaration.shared_controls
 
+    def as_declared(self, name: str, values: Array) -> Array:
+        """A state's or a control's `named` values as users get them: (points,) if it is shared."""
+        return values[:, 0] if self.is_shared(name) else values
+
     def named(
         self,
         states: States,
@@ -252,7 +256,7 @@ class Equations:
         """Each state, control and declared quantity by name: (points, sectors), or (points,) if it is shared."""
         values = self.named(states, controls)
         names = self.states + self.shared + self.controls
-        found = {name: values[name][:, 0] if self.is_shared(name) else values[name] for name in names}
+        found = {name: self.as_declared(name, values[name]) for name in names}
         return found | {
             name: self.quantity(tree, states, controls) for name, tree in self.declaration.quantities.items()
         }

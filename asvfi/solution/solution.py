@@ -62,9 +62,10 @@ class Solution:
         return self._bands.of_value(self.fitted, self._draws, self.states(**states))
 
     def marginal_value(self, /, **states: ArrayLike) -> xr.Dataset:
-        """The value's derivative by each own state, over (point, sector)."""
-        gradient = self.choose(self.states(**states)).gradient
-        return _by_point(dict(zip(self.model.states, gradient.swapaxes(0, 1), strict=True)))
+        """The value's derivative by each own state, over (point, sector), and by each shared one that choices move."""
+        model, gradient = self.model, self.choose(self.states(**states)).gradient
+        slopes = {name: gradient[:, place] for place, name in enumerate(model.states) if name not in model.chains}
+        return _by_point({name: part.sum(axis=1) if model.is_shared(name) else part for name, part in slopes.items()})
 
     def policy(self, /, **states: ArrayLike) -> xr.Dataset:
         """Each control, and `next_<state>` before shocks, over (point, sector), from solving the maximisation."""
@@ -107,10 +108,13 @@ class Solution:
         return start_states(self.model, self._box, given)
 
     def _policy(self, states: States, choice: Choice) -> dict[str, Array]:
-        model, moved = self.model, self.model.advance(states, choice.controls)
-        found = dict(zip(model.controls, choice.controls.swapaxes(0, 1), strict=False))
-        ahead = zip(model.states + model.shared, [*moved.own.swapaxes(0, 1), *moved.shared.T], strict=True)
-        return {f"next_{name}": values for name, values in ahead if name not in model.declaration.uncertain} | found
+        model = self.model
+        now, ahead = model.named(states, choice.controls), model.named(model.advance(states, choice.controls))
+        moving = [
+            name for name in model.states + model.shared if name not in (*model.declaration.uncertain, *model.chains)
+        ]
+        found = {f"next_{name}": model.as_declared(name, ahead[name]) for name in moving}
+        return found | {name: model.as_declared(name, now[name]) for name in model.controls}
 
     def choose(self, states: States) -> Choice:
         """The maximum at each state. It raises rather than return a failed one."""

@@ -10,7 +10,7 @@ from asvfi.settings import Case
 from asvfi.solver import subspace
 from asvfi.solver.coordinates import best_axes, with_margin
 from asvfi.solver.fitting import NormalEquations, Sample, first_prior, quadratic
-from asvfi.solver.sector_fitting import sector_approximation
+from asvfi.solver.sector_fitting import sector_approximation, sector_axes
 from asvfi.solver.sizes import Sizes
 from asvfi.value.axis import Axis
 from asvfi.value.function import Basis, ValueFunction
@@ -43,7 +43,7 @@ class Approximation:
 
 def _exact_quadratic(model: Equations, box: Box, sample: Sample, sizes: Sizes, seed: int) -> Approximation | None:
     """A sum over the sectors of quadratics in the axes' coordinates, if that is the value function."""
-    basis = quadratic(box, model)
+    basis = quadratic(box, model, chains=True)
     prior = replace(first_prior(np.zeros((len(basis.lifting.loadings), 0), int), box, 0, sample), noise=SMALLEST_NOISE)
     if NormalEquations(basis, sample[: sizes.states_for(len(basis))]).misfit(prior) >= EXACT:
         return None
@@ -70,7 +70,7 @@ def approximate(
     Beyond its axes the fit is `curved` if asked, unless it has kinks or features. Else a smooth one gets a margin.
     """
     if sizes.by_sector:
-        return Approximation(*sector_approximation(model, box, sample, sizes, case.seed))
+        return Approximation(*sector_approximation(model, sector_axes(model, box, sample), sample, sizes, case.seed))
     trait_degrees, members = np.zeros((1, 0), int), 1
     curved = curved and not kinked and not sizes.features
     if kinked and sizes.features:

@@ -1,11 +1,13 @@
 """What can be known to be wrong with a model before solving it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from asvfi.bellman.box import draw_states
 from asvfi.bellman.operator import Bellman
+from asvfi.bellman.risk import Preferences
 from asvfi.errors import InputError
 from asvfi.models.equations import Equations, States, stack
 from asvfi.solver.diagnosis import describe, failure_cause, undefined_parts
@@ -13,6 +15,19 @@ from asvfi.solver.start import bowl
 
 CHECKED_NUMBERS, CHECKED_STATES = 4000, (16, 64)
 """States times sectors at which bounds and guesses are checked."""
+
+
+def _check_sign(bellman: Bellman, states: States, refuse: Callable[[Any, str], None]) -> None:
+    """Epstein-Zin preferences raise r times the value to a power, so that must be positive."""
+    model, reward = bellman.model, bellman.model.declaration.reward
+    power, guess = Preferences.at(model, states).power, bellman.guess(states)
+    form = "Epstein-Zin preferences need a reward of the form u**r / r or box_cox(u, r), with r = 1 - 1 / elasticity"
+    if isinstance(reward, list) and reward[0] == "box_cox":
+        refuse(~np.isclose(model.quantity(reward[2], states, guess), power), f"{form}. This one has another power")
+    else:
+        rewards = model.quantity(reward, states, guess)
+        wrong = (power * rewards < 0) & (power * rewards.sum(axis=1, keepdims=True) < 0)
+        refuse(wrong, f"{form}, so of the sign of r = {power[0, 0]:.3g}. This one has the other sign")
 
 
 def check_start(model: Equations) -> None:
@@ -40,6 +55,8 @@ def check_start(model: Equations) -> None:
             refuse(~np.isfinite(guess[:, u]), f"the guess of control {name!r} is not finite")
         discount = model.discount(states)[:, None]
         refuse(~((discount > 0) & (discount < 1)), "the discount factor is not between 0 and 1")
+        if model.declaration.risk:
+            _check_sign(bellman, states, refuse)
     for part, bad in undefined_parts(bellman, centre).items():
         refuse(bad, f"the start is not finite: {part} is infinite or NaN under the guess")
     if not bellman.choose(start := bowl(bellman), centre).solved.all():

@@ -56,16 +56,20 @@ def first_prior(
     return Prior(trait_degrees, len(box.own), np.array(rates), -np.log(np.median(sample.weights)), highest=highest)
 
 
-def quadratic(box: Box, model: Equations) -> Basis:
+def quadratic(box: Box, model: Equations, chains: bool = False) -> Basis:
     """A sum over the sectors of a quadratic in their own and the shared states, whose slopes differ by their traits.
 
-    Linked sectors can differ in size without limit, and each gets curvatures of its own as well.
+    Linked sectors can differ in size without limit, and each gets curvatures of its own as well. States that lie
+    close together share their value of a chain, so `chains` enter only if asked for.
     """
     count, own = len(box.axes), len(box.own)
     terms = [
         (0, *np.bincount(pair, minlength=count + 1)[1:]) for pair in combinations_with_replacement(range(count + 1), 2)
     ]
+    absent = [place for place, axis in enumerate(box.axes) if axis.levels and not chains]
+    terms = [term for term in terms if not any(term[1 + place] for place in absent)]
     loadings, differing = trait_loadings(model.sector_traits())[0], list(np.eye(own, count, dtype=int))
+    differing = [unit for unit in differing if not unit[absent].any()]
     if model.linked:
         loadings = scipy.linalg.helmert(model.sectors, full=True) * np.sqrt(model.sectors)
         differing = [np.array(term[1:]) for term in terms if any(term[1 : 1 + own])]

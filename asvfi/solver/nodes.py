@@ -10,6 +10,7 @@ from asvfi.bellman.quadrature import NODES, Quadrature, Rungs, may_join
 from asvfi.models.equations import Equations
 from asvfi.solver.design import own_coordinates
 from asvfi.value.function import ValueFunction
+from asvfi.value.marginals import SectorValue
 from asvfi.value.regression import point_weights, widths
 
 MOST_JOINT_SHOCKS = 6
@@ -51,7 +52,8 @@ def with_enough_nodes(
 
     The joint rule of a few sectors is slow, and is tried only when `joining`.
     """
-    most = MOST_NUMBERS / (len(fitted.basis.lifting) + OTHER_NUMBERS)
+    numbers = len(fitted.basis.lifting) + OTHER_NUMBERS + len(fitted.basis) * isinstance(fitted, SectorValue)
+    most = MOST_NUMBERS / numbers
     if not _neighbours(bellman, joining, most):
         return bellman
     count = int(np.clip(PROBE_NUMBERS // bellman.model.sectors, *PROBE_STATES))

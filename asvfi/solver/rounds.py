@@ -72,7 +72,7 @@ def planned_level(case: Case, round: int) -> int:
 def first_sample(case: Case, model: Equations, start: ValueFunction | None = None) -> Training:
     """The first round's states, and its value function: `start`, or else one from the model alone."""
     rng, bellman, level = np.random.default_rng([case.seed, 0]), Bellman(model), planned_level(case, 0)
-    start, residual, states = (start, 1.0, None) if start else _continued(case, bellman, rng)
+    start, residual, states = (start, 1.0, None) if start else _continued(case, bellman.neutral(), rng)
     if states is None or len(states) != _sizes(case, model, level).states:
         states = training_states(bellman, start, _sizes(case, model, level).states, "box", rng)[0]
     bellman = with_enough_nodes(bellman, start, FIRST_NODE_TOLERANCE, rng)
@@ -111,6 +111,7 @@ def _continued(case: Case, bellman: Bellman, rng: np.random.Generator) -> tuple[
 
     Beside it are its residual and states that follow it. A pilot is curved beyond its data, so that it can find new
     ground. One that fails is tried again uncurved, and then on a box that lies closer to the last one that served.
+    Pilots take plain expectations, since Epstein-Zin preferences need a value that has the right sign everywhere.
     """
     model, local, known = bellman.model, local_solution(bellman, rng), None
     fitted, served, share, residual, curved = local.fitted, NEIGHBOURHOOD, 1.0, 1.0, True

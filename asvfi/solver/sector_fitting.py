@@ -14,6 +14,7 @@ from asvfi.models.equations import Array, Equations
 from asvfi.solver.fitting import Sample, first_prior
 from asvfi.solver.sizes import Sizes
 from asvfi.solver.subspace import RESAMPLES, link_axes
+from asvfi.value.axis import Axis
 from asvfi.value.function import Features
 from asvfi.value.lifting import Lifting
 from asvfi.value.marginals import SectorBasis, SectorValue
@@ -123,6 +124,22 @@ def _subspace(fitted: SectorValue, rows: SectorRows, most: int, rng: np.random.G
         np.sqrt(squares[kept]),
         np.vstack([shares.sum(axis=0), np.quantile(resampled, [0.025, 0.975], axis=0)]),
     )
+
+
+def sector_axes(model: Equations, box: Box, sample: Sample) -> Box:
+    """The box, with each positive state in logs if that makes its slopes by the coordinate more nearly constant."""
+
+    def chosen(place: int, axis: Axis) -> Axis:
+        if place not in model.controlled or not declared[place].warp or axis.low <= 0:
+            return axis
+        logs, values = Axis.over(axis.low, axis.high, log=True), sample.states.own[:, place]
+        return min(axis, logs, key=lambda one: unevenness(sample.gradients[:, place] / one.locate(values).slope))
+
+    def unevenness(slopes: Array) -> float:
+        return float(np.mean(slopes.var(axis=0) / (np.mean(slopes**2, axis=0) + np.finfo(float).tiny)))
+
+    declared = Box.declared(model).own
+    return box.mapped(chosen)
 
 
 def sector_approximation(
