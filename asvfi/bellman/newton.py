@@ -308,10 +308,10 @@ def constrained_step(at: Lagrangian, room: dict[Bound, Field], size: Array, tole
                     changes = changes & ~(changed.any(axis=1, keepdims=True) if u in newton.tied else changed)
                 active[bound] = active[bound] ^ changes
                 changed |= changes
-        if (settled := ~changed.any(axis=1)).all():
+        if not changed.any():
             break
         for bound in active:  # two ends that meet hold their unknown once
             if bound.side:
                 for lower in (other for other in active if not other.side and other.unknown == bound.unknown):
                     active[bound] = active[bound] & ~active[lower]
-    return newton, settled
+    return newton, ~np.asarray(changed.any(axis=1))
