@@ -1,4 +1,4 @@
-"""Atomic writes and content hashes. Light enough for the process that drives a run."""
+"""Finding files, atomic writes and content hashes. Light enough for the process that drives a run."""
 
 import ast
 import hashlib
@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+from pydantic import ValidationInfo
 
 PARTIAL = ".asvfi-partial"
 """The suffix of a file that is being written, or whose writer was killed."""
@@ -27,6 +29,15 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def locate(path: str | Path, info: ValidationInfo) -> Path:
+    """The absolute path of a file that the config names: beside the config file, or else in the working folder."""
+    folders = dict.fromkeys([*(info.context or {}).get("folders", []), Path.cwd()])
+    for folder in folders:
+        if (found := folder / Path(path).expanduser()).is_file():
+            return found.resolve()
+    raise ValueError(f"there is no file {path} in {' or '.join(map(str, folders))}")
 
 
 def write_text(text: str, path: Path) -> None:

@@ -6,7 +6,9 @@ letter case, so titles above it do no harm. Whatever could be read in two ways i
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -28,6 +30,10 @@ _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECAS
 _SPELLING = str.maketrans({"\N{MINUS SIGN}": "-", "d": "e", "D": "e", ",": "."})
 
 
+Rows = list[tuple[int, list[str]]]
+"""The line number and the cells of each row."""
+
+
 class Table(NamedTuple):
     values: np.ndarray
     """(rows, columns), NaN where a cell is empty or marked as missing"""
@@ -37,33 +43,41 @@ class Table(NamedTuple):
 
 def read_table(path: Path, columns: Sequence[str], header: bool = True, decimal: str | None = None) -> Table:
     """The `columns` of the table at `path`. Without a `header`, columns are named by position, from 1."""
-    if not path.is_file():
-        raise InputError(f"there is no table {path}")
-    if path.stat().st_size > LARGEST_FILE:
-        raise InputError(f"{path} is larger than the limit of {LARGEST_FILE // 2**20} MB for a table")
-    try:
+    with reading(path, LARGEST_FILE, ", or name a NetCDF file *.nc"):
         table = _netcdf(path, columns) if path.suffix.lower() in NETCDF else _text(path, columns, header, decimal)
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8, or name a NetCDF file *.nc.") from None
-    except (InputError, csv.Error, OSError) as error:
-        raise InputError(f"{path}: {error}") from None
     if not table.places:
         raise InputError(f"{path} has no rows of numbers")
     return table
 
 
-def _key(name: str) -> str:
-    return " ".join(name.split()).casefold()
+@contextmanager
+def reading(path: Path, largest: int, other_form: str = "") -> Iterator[None]:
+    """Refuse a file that is absent or over `largest` bytes, and name it in whatever is found wrong with it."""
+    if not path.is_file():
+        raise InputError(f"there is no table {path}")
+    if path.stat().st_size > largest:
+        raise InputError(f"{path} is larger than the limit of {largest // 2**20} MB for a table")
+    try:
+        yield
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8{other_form}.") from None
+    except (InputError, csv.Error, OSError) as error:
+        raise InputError(f"{path}: {error}") from None
 
 
-def _positions(names: Sequence[str], columns: Sequence[str]) -> list[int]:
+def key(name: str) -> str:
+    """A name without the differences that readers do not see."""
+    return unicodedata.normalize("NFC", " ".join(name.split()).casefold())
+
+
+def positions(names: Sequence[str], columns: Sequence[str]) -> list[int]:
     """Where each of `columns` is among `names`. An exact spelling wins over another letter case."""
     places: dict[str, list[int]] = {}
     for position, name in enumerate(names):
-        places.setdefault(_key(name), []).append(position)
-    positions = []
+        places.setdefault(key(name), []).append(position)
+    chosen = []
     for column in columns:
-        found = places.get(_key(column), [])
+        found = places.get(key(column), [])
         found = [position for position in found if names[position] == column] or found
         if not found:
             near = get_close_matches(column, names, n=1)
@@ -73,8 +87,8 @@ def _positions(names: Sequence[str], columns: Sequence[str]) -> list[int]:
             )
         if len(found) > 1:
             raise InputError(f"{len(found)} columns are named {column!r}")
-        positions.append(found[0])
-    return positions
+        chosen.append(found[0])
+    return chosen
 
 
 def _netcdf(path: Path, columns: Sequence[str]) -> Table:
@@ -88,7 +102,7 @@ def _netcdf(path: Path, columns: Sequence[str]) -> Table:
                 variable.load()
                 found = {f"{name}{k + 1}": variable[:, k] for k in range(variable.shape[1])} | found
         names = list(found)
-        chosen = [found[names[position]] for position in _positions(names, columns)]
+        chosen = [found[names[position]] for position in positions(names, columns)]
         for column, variable in zip(columns, chosen, strict=True):
             if variable.dims != chosen[0].dims or variable.dtype.kind not in "fiu":
                 raise InputError(f"{column!r} must hold numbers along {chosen[0].dims[0]!r}, as {columns[0]!r} does")
@@ -122,8 +136,20 @@ def _rows(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
             yield reader.line_num, cells
 
 
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def is_summary(cell: str) -> bool:
+    return bool(_SUMMARY.fullmatch(cell))
+
+
+def is_comment(cells: Sequence[str]) -> bool:
+    return cells[0].partition(" ")[0] == "#"
+
+
 def _numbers(cells: Sequence[str]) -> int:
-    return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+    return sum(map(is_number, cells))
 
 
 def _yield(lines: list[str], separator: str) -> tuple[int, bool]:
@@ -132,22 +158,36 @@ def _yield(lines: list[str], separator: str) -> tuple[int, bool]:
     return sum(map(_numbers, rows)), bool(rows)
 
 
-def _text(path: Path, columns: Sequence[str], header: bool, decimal: str | None) -> Table:
+def split(path: Path) -> Rows:
     lines = path.read_text(encoding="utf-8-sig").rstrip("\x1a").split("\n")
     sample = lines[:: len(lines) // 40 + 1]
-    separator = max(";\t|, ", key=lambda candidate: _yield(sample, candidate))
-    rows = list(_rows(lines, separator))
-    names, rows = _below_header(rows, columns) if header else _without_header(rows)
-    positions = _positions(names, columns)
-    rows = [(line, cells) for line, cells in rows if cells[0].partition(" ")[0] != "#" and cells != names]
+    return list(_rows(lines, max(";\t|, ", key=lambda candidate: _yield(sample, candidate))))
+
+
+def _text(path: Path, columns: Sequence[str], header: bool, decimal: str | None) -> Table:
+    advice = "If there is none, set `header: false` and name the columns by position, from 1."
+    rows = split(path)
+    names, rows = body(*(below_header(rows, columns, advice) if header else _without_header(rows)), columns)
+    places = positions(names, columns)
+    return numbers([(line, [cells[place] for place in places]) for line, cells in rows], columns, decimal)
+
+
+def body(names: list[str], rows: Rows, columns: Sequence[str]) -> tuple[list[str], Rows]:
+    """The header's `names`, which must hold `columns`, and those of the `rows` below it that are data."""
+    positions(names, columns)
+    rows = [(line, cells) for line, cells in rows if not is_comment(cells) and cells != names]
     width = max(position for position, name in enumerate(names) if name) + 1
     for line, cells in rows:
         if len(cells) < width or any(cells[len(names) :]):
             raise InputError(f"line {line} has {len(cells)} cells, but the table has {width} columns")
-    if rows and any(map(_SUMMARY.fullmatch, rows[-1][1])):
-        raise InputError(f"line {rows[-1][0]} is a summary of the runs, not a run. Remove it.")
-    picked = [[cells[position] for position in positions] for _, cells in rows]
-    places = [f"line {line}" for line, _ in rows]
+    if rows and any(map(is_summary, rows[-1][1])):
+        raise InputError(f"line {rows[-1][0]} is a summary of the rows above it. Remove it.")
+    return names, rows
+
+
+def numbers(rows: Rows, columns: Sequence[str], decimal: str | None) -> Table:
+    """Rows that have one cell for each of `columns`, as numbers."""
+    picked, places = [cells for _, cells in rows], [f"line {line}" for line, _ in rows]
     if decimal != ",":
         try:
             return Table(np.array(picked, dtype=float), places)
@@ -160,15 +200,12 @@ def _text(path: Path, columns: Sequence[str], header: bool, decimal: str | None)
     return Table(np.array(values), places)
 
 
-Rows = list[tuple[int, list[str]]]
-
-
-def _below_header(rows: Rows, columns: Sequence[str]) -> tuple[list[str], Rows]:
+def below_header(rows: Rows, columns: Sequence[str], advice: str) -> tuple[list[str], Rows]:
     """The row above the first numbers that holds most of `columns`, and the rows below it."""
-    wanted, best, most = set(map(_key, columns)), None, -1
+    wanted, best, most = set(map(key, columns)), None, -1
     for index, (_, cells) in enumerate(rows[:200]):
         names = [name for name in [cells[0].removeprefix("#").strip()] if name or cells[0] != "#"] + cells[1:]
-        held = len(wanted & set(map(_key, names)))
+        held = len(wanted & set(map(key, names)))
         if held < len(wanted) and _numbers(cells) > max(1, len(cells) / 2):
             break
         if held >= most:
@@ -176,10 +213,7 @@ def _below_header(rows: Rows, columns: Sequence[str]) -> tuple[list[str], Rows]:
         if held == len(wanted):
             break
     if best is None:
-        raise InputError(
-            f"found no header row that names {', '.join(map(repr, columns[:4]))}. "
-            "If there is none, set `header: false` and name the columns by position, from 1."
-        )
+        raise InputError(f"found no header row that names {', '.join(map(repr, columns[:4]))}. {advice}")
     return best
 
 

@@ -18,12 +18,13 @@ import numpy as np
 from ruamel.yaml import YAML
 
 import asvfi
+from asvfi.config import reading
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 CASES = sorted(path.stem for path in (EXAMPLES / "truth").glob("*.json"))
 UNDERSTATEMENT = 5
 TRUTH_ACCURACY = 1e-6
-TRUTH_WITHOUT_RISK = {"countries_shocks"}
+TRUTH_WITHOUT_RISK = {"countries_shocks", "network_shocks"}
 """Cases whose truth is too far from the model's own policy to judge a claim."""
 
 
@@ -46,8 +47,8 @@ def load(name):
     """The keywords of `asvfi.solve`, the states, the true policy there, and limits on the mean and largest error."""
     keywords = YAML(typ="safe").load(EXAMPLES / f"{name}.yaml")
     del keywords["name"]
-    if ":" in keywords["model"]:
-        keywords["model"] = str(EXAMPLES / keywords["model"])
+    config = reading.load([EXAMPLES / f"{name}.yaml"])  # It finds the files that the example names.
+    keywords |= {key: getattr(config, key) for key in ("model", "parameters") if key in keywords}
     case = json.loads((EXAMPLES / "truth" / f"{name}.json").read_text())
     states, truth = ({key: np.array(values) for key, values in case[part].items()} for part in ("states", "truth"))
     return keywords, states, truth, tuple(case["limits"])

@@ -7,6 +7,8 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
+from asvfi.files import locate
+
 T = TypeVar("T")
 
 
@@ -32,15 +34,6 @@ def _distinct(values: list[T]) -> list[T]:
     if len(set(values)) < len(values):
         raise ValueError("a value is listed twice")
     return values
-
-
-def locate(path: str | Path, info: ValidationInfo) -> Path:
-    """The absolute path of a file that the config names: beside the config file, or else in the working folder."""
-    folders = dict.fromkeys([*(info.context or {}).get("folders", []), Path.cwd()])
-    for folder in folders:
-        if (found := folder / Path(path).expanduser()).is_file():
-            return found.resolve()
-    raise ValueError(f"there is no file {path} in {' or '.join(map(str, folders))}")
 
 
 def _function(reference: str, info: ValidationInfo) -> str:

@@ -83,7 +83,7 @@ def _problem(detail: ErrorDetails, key: str) -> str:
         return f"{key}: unknown key. {_suggestion(detail['loc'])}"
     message = detail["msg"].removeprefix("Value error, ")
     if detail["type"] == "list_type" and "parameters" in key:
-        message = "Input should be a finite number, true or false, or a list of numbers"
+        message = "Input should be a finite number, true or false, a list of numbers, or a CSV file"
     if isinstance(detail["input"], str | int | float):
         message += f" (got {detail['input']!r:.80})"
     return f"{key}: {message}" if key else message

@@ -13,6 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from asvfi.config.reading import sections
 from asvfi.config.schema import Config
+from asvfi.parameter_files import ParameterFile
 
 _INTRODUCTION = """\
 # Configuration
@@ -23,7 +24,15 @@ A config is a YAML 1.2 file, so `1e-6` is a number. It is checked before any job
 an impossible value, stops the run with the key's name. A file that a config names is looked for beside the config, and
 then in the working folder. `asvfi run CONFIG --config sectors=10 'solver={max_sweeps: 400}'` replaces single keys.
 """
-_WORDS = {bool: "true or false", int: "integer", float: "number", str: "text", Path: "path", Any: "any"}
+_WORDS = {
+    bool: "true or false",
+    int: "integer",
+    float: "number",
+    str: "text",
+    Path: "path",
+    Any: "any",
+    ParameterFile: "table",
+}
 _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 
 
@@ -66,7 +75,7 @@ def _tables(section: type[BaseModel], path: list[str]) -> Iterator[str]:
     header = ["| Key | Value | Default | Meaning |", "|---|---|---|---|"]
     yield "\n".join([f"## {heading}", "", inspect.cleandoc(section.__doc__ or ""), "", *header, *rows, ""])
     for name, field in section.model_fields.items():
-        for inner in dict.fromkeys(sections(field.annotation)):
+        for inner in dict.fromkeys(sections(field.annotation) if name != "scenarios" else []):  # As `parameters`.
             yield from _tables(inner, [*path, name, *["NAME"] * (get_origin(field.annotation) is dict)])
 
 

@@ -75,3 +75,9 @@ class CalibratedModel(_Frozen):
     terminal: Tree = 0.0
     by_period: dict[str, list[float]] = {}
     risk: Risk | None = None
+    sector_names: list[str] = []
+
+    @property
+    def labels(self) -> dict[str, list[str]]:
+        """The coordinate `sector` of a dataset, if the user's tables name the sectors."""
+        return {"sector": self.sector_names} if self.sector_names else {}

@@ -1,6 +1,7 @@
 """From a model's name and a user's parameters to a checked declaration: JSON that needs no model file."""
 
 import importlib
+import inspect
 import itertools
 import reprlib
 from collections.abc import Mapping
@@ -15,9 +16,12 @@ from asvfi.models.declaration import ByPeriod, Model
 from asvfi.models.expressions import NOT_A_NUMBER, Field, Tree, differs_by_sector, evaluate, rewritten, symbols_in
 from asvfi.models.grammar import check_grammar, matrices_in, places
 from asvfi.models.outcomes import checked_outcomes
+from asvfi.models.tabulated import from_tables, table_size
+from asvfi.parameter_files import ParameterFile
 from asvfi.user_code import blaming, defined_in
 
-BUILT_IN = ("growth", "irbc", "brock_mirman")
+BUILT_IN = ("growth", "irbc", "brock_mirman", "network", "climate", "dice")
+DEFAULT_SECTORS = 2
 MOST_PERIODS = 10_000
 MOST_LINKED_SECTORS = 1000
 """With `linked`, a maximisation is a dense solve over the sectors."""
@@ -45,6 +49,12 @@ def find_model(model: Any, sectors: int) -> Model:
     return found
 
 
+def default_sectors(model: Any, *parameters: Mapping[str, Any]) -> int:
+    """The size of a case that gives none: that of its tables. Each scenario has its own `parameters`."""
+    found = find_model(model, DEFAULT_SECTORS)
+    return next(filter(None, (table_size(found, given) for given in parameters)), DEFAULT_SECTORS)
+
+
 def calibrate(
     model: Model, sectors: int, parameters: Mapping[str, Any], uncertain: Mapping[str, tuple[float, float]]
 ) -> CalibratedModel:
@@ -58,7 +68,12 @@ def calibrate(
         raise InputError(f"{both[0]!r} is given under both parameters and uncertain; keep one")
     given = {name: value for name, value in {**declared["parameters"], **parameters}.items() if name not in uncertain}
     _drop_unset(declared, {name for name, value in given.items() if value is None})
-    matrices = {name: _matrix(name, given.get(name), sectors) for name in sorted(matrices_in(declared))}
+    files = {name: value.file for name, value in given.items() if isinstance(value, ParameterFile)}
+    read, names = from_tables(declared, given, parameters, sectors)
+    derived = _derived(declared, parameters, uncertain)
+    given = {name: value for name, value in (given | read).items() if name not in derived}
+    linking = matrices_in(declared)
+    matrices = {name: _matrix(name, given.get(name), sectors) for name in sorted(linking - set(derived))}
     timed = {
         name: _by_period(name, value, declared)
         for name, value in given.items()
@@ -69,12 +84,19 @@ def calibrate(
         for name, value in given.items()
         if value is not None and name not in matrices | timed
     }
-    _check_places(declared, {name for name, value in fixed.items() if np.ndim(value)}, set(timed), set(uncertain))
-    declared = _without_totals(declared, sectors)
+    written, declared = declared, _without_totals(declared, sectors)
 
     corners = np.array(list(itertools.product(*uncertain.values())))
     values = fixed | matrices | {name: corners[:, [place]] for place, name in enumerate(uncertain)}
     values |= {name: path[: declared["horizon"], None, None] for name, path in timed.items()}
+    _check_requirements(declared, values, files, names)
+    for name, arguments in derived.items():
+        with blaming(f"deriving parameter {name!r} failed", None):
+            value = declared["parameters"][name](*(values[argument] for argument in arguments))
+        kind, checked = (matrices, _matrix) if name in linking else (fixed, _parameter)
+        values[name] = kind[name] = checked(name, value, sectors)
+        _check_requirements(declared, values, files, names)
+    _check_places(written, {name for name, value in fixed.items() if np.ndim(value)}, set(timed), set(uncertain))
     _check_values(declared, values)
     for name, state in (declared["states"] | declared["shared_states"]).items():
         state.update(_range(name, state, values))
@@ -88,7 +110,27 @@ def calibrate(
         declared["transition"][name] = name
     for part, arrays in {"parameters": fixed, "matrices": matrices, "by_period": timed}.items():
         declared[part] = {name: np.asarray(value).tolist() for name, value in arrays.items()}
-    return CalibratedModel(**declared, sectors=sectors, uncertain=list(uncertain))
+    return CalibratedModel(**declared, sectors=sectors, uncertain=list(uncertain), sector_names=names)
+
+
+def _derived(
+    declared: dict[str, Any], parameters: Mapping[str, Any], uncertain: Mapping[str, Any]
+) -> dict[str, list[str]]:
+    """Each parameter that is a function of others, with the names of its arguments."""
+    defaults, found = declared["parameters"], {}
+    for name, function in defaults.items():
+        if inspect.isfunction(function):
+            arguments = list(inspect.signature(function).parameters)
+            if name in parameters or name in uncertain:
+                raise InputError(f"parameter {name!r} cannot be set: it follows from {', '.join(arguments)}")
+            for argument in arguments:
+                if argument in uncertain:
+                    raise InputError(f"parameter {argument!r} cannot be uncertain: {name!r} is derived from it")
+                value = parameters.get(argument, defaults.get(argument))
+                if value is None or (inspect.isfunction(value) and argument not in found):
+                    raise InputError(f"parameter {name!r} is derived from {argument!r}, which has no value before it")
+            found[name] = arguments
+    return found
 
 
 def _drop_unset(declared: dict[str, Any], unset: set[str]) -> None:
@@ -208,6 +250,17 @@ def _check_values(declared: dict[str, Any], values: dict[str, Field]) -> None:
     for part, tree in (declared["risk"] or {}).items():
         if not np.all(evaluate(tree, values) > 0):
             raise InputError(f"the {part.replace('_', ' ')} of Epstein-Zin preferences must be positive")
+
+
+def _check_requirements(
+    declared: dict[str, Any], values: dict[str, Field], files: dict[str, Path], sector_names: list[str]
+) -> None:
+    """Those whose parameters have values by now. The message names the first sector at fault, and the files."""
     for message, tree in declared["requirements"].items():
-        if not np.all(evaluate(tree, values)):
-            raise InputError(f"parameters: {message}")
+        used = symbols_in(tree)
+        if used <= set(values) and not np.all(holds := evaluate(tree, values)):
+            if np.ndim(holds) == 1 and len(holds) > 1:
+                place = int(np.argmin(holds != 0))
+                message += f", which fails for sector {sector_names[place] if sector_names else place + 1!r}"
+            sources = ", ".join(sorted({str(files[name]) for name in used & set(files)}))
+            raise InputError(f"parameters: {message}" + f" (read from {sources})" * bool(sources))
