@@ -56,8 +56,10 @@ def matrix(path: Path, decimal: str | None = None) -> Labelled:
         rows = _block(tables.split(path))
         (_, top), width = rows[0], len(rows[-1][1])
         lacks_corner = len(top) + 1 == width == len(rows)
-        if not lacks_corner and all(map(tables.is_number, top + [cells[0] for _, cells in rows])):
+        if not lacks_corner and tables.is_number(top[0]):
             return Labelled(_square(rows, [str(place + 1) for place in range(len(top))], decimal), None)
+        for line, cell in [(rows[0][0], top[-1]), (rows[-1][0], rows[-1][1][0])]:
+            _check_name(line, cell)
         if len(rows) != width:
             raise InputError(
                 f"it has {len(rows)} rows and {width} columns, names included. A matrix is square, and has the "
@@ -65,8 +67,9 @@ def matrix(path: Path, decimal: str | None = None) -> Labelled:
             )
         above = _names([(rows[0][0], cell) for cell in (top[1:] if len(top) >= width else top)])
         names = _names([(line, cells[0]) for line, cells in rows[1:]])
+        places = order(above, names, "the header", "the first column")
         values = _square([(line, cells[1:]) for line, cells in rows[1:]], above, decimal)
-        return Labelled(values[:, order(above, names, "the header", "the first column")], names)
+        return Labelled(values[:, places], names)
 
 
 def order(names: list[str], wanted: list[str], here: str, there: str) -> list[int]:
@@ -104,13 +107,19 @@ def _column_of_names(headings: list[str], rows: tables.Rows, column: str) -> int
 def _names(cells: list[tuple[int, str]]) -> list[str]:
     counts = Counter(tables.key(cell) for _, cell in cells)
     for line, cell in reversed(cells):
-        if not cell:
-            raise InputError(f"line {line}: a sector has no name")
-        if tables.is_summary(cell):
-            raise InputError(f"line {line}: {cell!r} is a summary, and no sector. Remove it.")
+        _check_name(line, cell)
         if counts[tables.key(cell)] > 1:
             raise InputError(f"line {line}: the sector {cell!r} is named twice")
     return [unicodedata.normalize("NFC", " ".join(cell.split())) for _, cell in cells]
+
+
+def _check_name(line: int, cell: str) -> None:
+    if not cell:
+        raise InputError(f"line {line}: a sector has no name")
+    if tables.is_summary(cell):
+        raise InputError(f"line {line}: {cell!r} is a summary, and no sector. Remove it.")
+    if any(unicodedata.category(letter) == "Cc" for letter in tables.key(cell)):
+        raise InputError(f"line {line}: the name {cell!r} holds a control character")
 
 
 def _block(rows: tables.Rows) -> tables.Rows:

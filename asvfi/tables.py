@@ -159,7 +159,7 @@ def _yield(lines: list[str], separator: str) -> tuple[int, bool]:
 
 
 def split(path: Path) -> Rows:
-    lines = path.read_text(encoding="utf-8-sig").rstrip("\x1a").split("\n")
+    lines = [f"{line}\n" for line in path.read_text(encoding="utf-8-sig").rstrip("\x1a").split("\n")]
     sample = lines[:: len(lines) // 40 + 1]
     return list(_rows(lines, max(";\t|, ", key=lambda candidate: _yield(sample, candidate))))
 
