@@ -1,5 +1,6 @@
 """The GP's posterior mean from values and gradients at states."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
@@ -7,14 +8,14 @@ import numpy as np
 import scipy.linalg
 
 from asvfi.bellman.box import Box
-from asvfi.models.equations import Array, States
+from asvfi.models.equations import Array, Equations, States
 from asvfi.value.axis import Axis
 from asvfi.value.function import Basis, Features, ValueFunction
-from asvfi.value.lifting import Lifting
+from asvfi.value.lifting import Lifting, trait_loadings
 from asvfi.value.prior import Prior
 from asvfi.value.regression import Rows, point_weights, row_batches
 
-TRAIT_RATE, OWN_RATE, SHARED_RATE = 1.0, 1.0, 1.3
+TRAIT_RATE, OWN_RATE, SHARED_RATE, CHAIN_RATE = 1.0, 1.0, 1.3, 0.7
 FEATURE_RATES = (1.1, 2.0, 2.4, 2.7, 3.0)
 """The prior's rates before it sees data. The last serves all later features."""
 INDEPENDENT_SLOPES = 8
@@ -38,21 +39,37 @@ class Sample:
         return Sample(states, values, gradients, point_weights(axes, gradients))
 
 
-def first_prior(trait_degrees: Array, box: Box, features: int, sample: Sample, alike: bool = False) -> Prior:
-    """The first features, one for each of a sector's states, have one rate. If `alike`, all have a state's."""
+def first_prior(
+    trait_degrees: Array, box: Box, features: int, sample: Sample, alike: bool = False, tied: Sequence[int] = ()
+) -> Prior:
+    """The first features, one for each of a sector's states, have one rate. If `alike`, all have a state's.
+
+    The `tied` states enter through the features alone, and a chain has a degree for each of its values.
+    """
     places = np.clip(np.arange(features) - len(box.own) + 1, 0, len(FEATURE_RATES) - 1)
     rates = [TRAIT_RATE] * trait_degrees.shape[1] + [OWN_RATE] * len(box.own)
     rates += [OWN_RATE if alike else FEATURE_RATES[place] for place in places] + [SHARED_RATE] * len(box.shared)
-    return Prior(trait_degrees, len(box.own), np.array(rates), level=-np.log(np.median(sample.weights)))
+    highest = dict.fromkeys(tied, 0)
+    for place, axis in enumerate([*box.own, *[None] * features, *box.shared]):
+        if axis and axis.levels:
+            highest[place], rates[trait_degrees.shape[1] + place] = len(axis.levels) - 1, CHAIN_RATE
+    return Prior(trait_degrees, len(box.own), np.array(rates), -np.log(np.median(sample.weights)), highest=highest)
 
 
-def quadratic(box: Box, loadings: Array) -> Basis:
-    """A sum over the sectors of a quadratic in their own and the shared states, whose slopes differ by sector."""
+def quadratic(box: Box, model: Equations) -> Basis:
+    """A sum over the sectors of a quadratic in their own and the shared states, whose slopes differ by their traits.
+
+    Linked sectors can differ in size without limit, and each gets curvatures of its own as well.
+    """
     count, own = len(box.axes), len(box.own)
     terms = [
         (0, *np.bincount(pair, minlength=count + 1)[1:]) for pair in combinations_with_replacement(range(count + 1), 2)
     ]
-    terms += [(loading, *unit) for loading in range(1, len(loadings)) for unit in np.eye(own, count, dtype=int)]
+    loadings, differing = trait_loadings(model.sector_traits())[0], list(np.eye(own, count, dtype=int))
+    if model.linked:
+        loadings = scipy.linalg.helmert(model.sectors, full=True) * np.sqrt(model.sectors)
+        differing = [np.array(term[1:]) for term in terms if any(term[1 : 1 + own])]
+    terms += [(loading, *degrees) for loading in range(1, len(loadings)) for degrees in differing]
     lifting = Lifting(box.own, loadings, np.zeros((1, 1 + own), int), curved=True)
     return Basis(Features(lifting, np.zeros((0, 1)), box.shared), np.array(terms))
 
@@ -76,8 +93,8 @@ class NormalEquations:
             self.square += rows.squares(part.gradients).sum() + np.sum((values / sectors * part.weights) ** 2)
 
     def tuned(self, prior: Prior, least_rates: Array, updates: int) -> Prior:
-        parts = self.gram, self.moments, self.square, self._independent
-        return prior.tuned(self.basis.terms, *parts, least_rates, updates)
+        systems = [(self.gram, self.moments, self.square)]
+        return prior.tuned(self.basis.terms, systems, self._independent, least_rates, updates)
 
     def _solve(self, prior: Prior) -> Array:
         matrix = self.gram + np.diag(prior.ridge(self.basis.terms, self.gram))
