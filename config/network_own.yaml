@@ -10,4 +10,4 @@ parameters:
   sigma: tables/sectors.csv
   materials_table: tables/materials.csv
   investment_table: tables/investment.csv
-simulation: {}
+simulation: {paths: 4, periods: 100, burn_in: 50}

@@ -68,7 +68,7 @@ def calibrate(
         raise InputError(f"{both[0]!r} is given under both parameters and uncertain; keep one")
     given = {name: value for name, value in {**declared["parameters"], **parameters}.items() if name not in uncertain}
     _drop_unset(declared, {name for name, value in given.items() if value is None})
-    files = {name: value.file for name, value in given.items() if isinstance(value, ParameterFile)}
+    files = {name: {value.file} for name, value in given.items() if isinstance(value, ParameterFile)}
     read, names = from_tables(declared, given, parameters, sectors)
     derived = _derived(declared, parameters, uncertain)
     given = {name: value for name, value in (given | read).items() if name not in derived}
@@ -95,6 +95,7 @@ def calibrate(
             value = declared["parameters"][name](*(values[argument] for argument in arguments))
         kind, checked = (matrices, _matrix) if name in linking else (fixed, _parameter)
         values[name] = kind[name] = checked(name, value, sectors)
+        files[name] = {file for argument in arguments for file in files.get(argument, ())}
         _check_requirements(declared, values, files, names)
     _check_places(written, {name for name, value in fixed.items() if np.ndim(value)}, set(timed), set(uncertain))
     _check_values(declared, values)
@@ -253,7 +254,7 @@ def _check_values(declared: dict[str, Any], values: dict[str, Field]) -> None:
 
 
 def _check_requirements(
-    declared: dict[str, Any], values: dict[str, Field], files: dict[str, Path], sector_names: list[str]
+    declared: dict[str, Any], values: dict[str, Field], files: dict[str, set[Path]], sector_names: list[str]
 ) -> None:
     """Those whose parameters have values by now. The message names the first sector at fault, and the files."""
     for message, tree in declared["requirements"].items():
@@ -262,5 +263,5 @@ def _check_requirements(
             if np.ndim(holds) == 1 and len(holds) > 1:
                 place = int(np.argmin(holds != 0))
                 message += f", which fails for sector {sector_names[place] if sector_names else place + 1!r}"
-            sources = ", ".join(sorted({str(files[name]) for name in used & set(files)}))
+            sources = ", ".join(sorted({str(file) for name in used for file in files.get(name, ())}))
             raise InputError(f"parameters: {message}" + f" (read from {sources})" * bool(sources))

@@ -13,6 +13,9 @@ LIMITS = {
     "resale": (3e-4, 3e-3),
     "resale_split": (3e-4, 3e-3),
     "disaster_jump": (2e-6, 2e-5),
+    "disaster": (2e-6, 2e-5),
+    "chain": (1e-10, 1e-9),
+    "chain_durable": (5e-8, 2e-7),
     "growth_spread": (2e-5, 2e-4),
 }
 """On the mean and the largest relative error: each example's own, or less where it is met tenfold."""
