@@ -56,7 +56,9 @@ def matrix(path: Path, decimal: str | None = None) -> Labelled:
         rows = _block(tables.split(path))
         (_, top), width = rows[0], len(rows[-1][1])
         lacks_corner = len(top) + 1 == width == len(rows)
-        if not lacks_corner and tables.is_number(top[0]):
+        left = [cells[0] for _, cells in rows[1:]]
+        only_corner_is_odd = all(map(tables.is_number, top[1:] + left)) and not set(top) & set(left)
+        if not lacks_corner and (tables.is_number(top[0]) or only_corner_is_odd):
             return Labelled(_square(rows, [str(place + 1) for place in range(len(top))], decimal), None)
         for line, cell in [(rows[0][0], top[-1]), (rows[-1][0], rows[-1][1][0])]:
             _check_name(line, cell)
@@ -109,7 +111,7 @@ def _names(cells: list[tuple[int, str]]) -> list[str]:
     for line, cell in reversed(cells):
         _check_name(line, cell)
         if counts[tables.key(cell)] > 1:
-            raise InputError(f"line {line}: the sector {cell!r} is named twice")
+            raise InputError(f"line {line}: the sector {cell!r} is named twice. Is this the row or column of names?")
     return [unicodedata.normalize("NFC", " ".join(cell.split())) for _, cell in cells]
 
 
