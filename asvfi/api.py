@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from asvfi import storage
 from asvfi.config.reading import explain
 from asvfi.errors import InputError
+from asvfi.models.calibration import default_sectors
 from asvfi.parallel import World
 from asvfi.settings import Case
 from asvfi.solution import migration
@@ -70,6 +71,8 @@ def solve(
         case = Case(model=model if isinstance(model, str) else "", **settings)
     except ValidationError as error:
         raise InputError(explain(error, settings, "this call")) from None
+    if "sectors" not in settings:
+        case = case.model_copy(update={"sectors": default_sectors(model, case.parameters)})
     rounds.estimate(case, model).require(psutil.virtual_memory().total, case.method)
     say, world = _progress_lines() if progress else lambda _: None, World()
     with threadpool_limits(1):  # the matrices are small, and threads slow them down

@@ -4,8 +4,9 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from asvfi.parameter_files import ParameterValue
+
 Method = Literal["lifted", "linear", "full"]
-ParameterValue = bool | float | list[float] | list[list[float]] | None
 
 
 class Settings(BaseModel):

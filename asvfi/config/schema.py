@@ -12,12 +12,12 @@ from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, Positiv
 from asvfi.config.cluster import ClusterSettings
 from asvfi.config.fields import InputFile, Name, OneOrMore, Reference, listed
 from asvfi.config.study import StudyConfig
+from asvfi.parameter_files import ParameterValue
 from asvfi.settings import (
     AccuracySettings,
     Case,
     Distribution,
     Method,
-    ParameterValue,
     QuantitySettings,
     Settings,
     SimulationSettings,
@@ -57,12 +57,16 @@ class Config(Settings):
 
     name: Name = Field("demo", description="The run's folder inside `results`.")
     results: Path = Field(Path("results"), description="Where runs are kept, relative to the working folder.")
-    model: Reference = Field("growth", description="`growth`, `irbc`, `brock_mirman`, or `my_model.py:name`.")
-    sectors: OneOrMore[PositiveInt] = Field([2], description="Number of sectors, or a list.")
+    model: Reference = Field(
+        "growth", description="A [built-in model](models.md#built-in-models), or `my_model.py:name`."
+    )
+    sectors: OneOrMore[PositiveInt] | None = Field(
+        None, description="Number of sectors, or a list. Default: the size of the parameters' tables, or else 2."
+    )
     method: OneOrMore[Method] = Field(
         ["lifted"], description="One method, or a list. Beside `lifted`, the others never fail the run."
     )
-    parameters: Parameters = Field({}, description="The model's parameters: each one number, or one a sector.")
+    parameters: Parameters = Field({}, description="The model's parameters: each a number, a list or a CSV file.")
     uncertain: dict[str, Distribution] = Field({}, description="Parameters that become states, by name.")
     scenarios: dict[Name, Parameters] = Field({}, description="Named changes to `parameters`, each solved in turn.")
     seed: OneOrMore[Annotated[NonNegativeInt, Field(lt=2**32)]] = Field([0], description="Random seed, or a list.")
@@ -112,7 +116,7 @@ class Config(Settings):
 
         None is named `method`, which xarray's `sel` takes for an option of its own.
         """
-        dimensions: dict[str, list[Any]] = {"approximation": self.method, "sectors": self.sectors}
+        dimensions: dict[str, list[Any]] = {"approximation": self.method, "sectors": self.sectors or [Case().sectors]}
         if self.scenarios or len(self.seed) > 1:
             dimensions |= {"scenario": list(self.scenarios) or ["default"], "seed": self.seed}
         return dimensions

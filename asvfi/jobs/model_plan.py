@@ -6,6 +6,7 @@ from asvfi.config.schema import Config
 from asvfi.errors import InputError
 from asvfi.files import content_digest, digest, file_digest, source_digest
 from asvfi.jobs.plan import WHOLE_RUN, Step, Steps
+from asvfi.models.calibration import default_sectors
 from asvfi.models.equations import Equations
 from asvfi.settings import Case
 from asvfi.solution import migration
@@ -18,6 +19,12 @@ _SHARE = {"gradients": 0.3, "iterate": 1.0, "refine": 1.0, "errors": 1.0, "simul
 _PILOT = 0.2
 _MOST_LEVELS = 12
 _SOLVER = ("models", "value", "bellman", "solver", "surrogates/subspace.py", "jobs/model.py")
+
+
+def sized(config: Config) -> Config:
+    """A config that gives no `sectors` takes them from its tables."""
+    sectors = config.sectors or [default_sectors(config.model, *(case.parameters for case in config.cases.values()))]
+    return Config(**{key: getattr(config, key) for key in Config.model_fields} | {"sectors": sectors})
 
 
 def steps(config: Config) -> Steps:
@@ -47,6 +54,7 @@ def solve_key(config: Config, case: Case, model: Equations) -> str:
         mode="json",
         exclude={"model": True, "accuracy": True, "simulation": True, "quantity": True, "solver": {"max_sweeps"}},
     )
+    del settings["parameters"]  # The declaration holds their values, wherever their files lie.
     files = [config.warm_start and file_digest(config.warm_start), *map(content_digest, config.depends_on)]
     return digest(settings, model.declaration.model_dump_json(), source_digest(*_SOLVER), files)
 

@@ -55,17 +55,20 @@ class Summary(BaseModel):
 
 def make(config: Config) -> Plan:
     """Check the input, and write nothing."""
+    here = Path.cwd()  # Before the user's code runs, which may change it.
     if config.study:
         from asvfi.jobs.study_plan import steps
     else:
-        from asvfi.jobs.model_plan import steps
+        from asvfi.jobs.model_plan import sized, steps
+
+        config = sized(config)
 
     known = config.study.output_names if config.study else list(config.cases)
     if unknown := [name for name in config.report.show or [] if name not in known]:
         raise InputError(f"report.show: this run has no {unknown[0]}. Its names are like {', '.join(known[:3])}.")
-    here = Path.cwd()  # Before the user's code runs, which may change it.
     found = steps(config)
-    shown = [step.key for case in found.values() for rule, step in case.items() if rule in ("collect", "effects")]
+    drawn = ("collect", "effects", "simulate")
+    shown = [step.key for case in found.values() for rule, step in case.items() if rule in drawn]
     page = Step(key=digest(shown, config.report.model_dump(), source_digest("report", "jobs/report.py")))
     found[WHOLE_RUN] |= {"figures": page, "report": page}
     return Plan(config=config, steps=found, working_folder=here)

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from asvfi import storage
-from asvfi.report import CAPTIONS, model_diagnostics, model_results, study_figures, study_maps
+from asvfi.report import CAPTIONS, model_diagnostics, model_results, network, study_figures, study_maps
 from asvfi.report.canvas import Plate, style
 from asvfi.report.cases import drawn_cases
 from asvfi.report.scaling import scaling
@@ -26,6 +26,7 @@ def of_model(group: str, folder: Path, errors: xr.Dataset, names: list[str], eff
     if solved := [case for case in cases if case.solved]:
         yield from model_results.slices(solved)
         yield model_results.paths(solved)
+    yield from network.plates(cases, bool(json.loads(errors.attrs["config"])["simulation"]))
     for case in solved:
         if effects and "effect" in (found := storage.read(case.folder / "effects.nc")):
             yield from model_results.effects(case, found)

@@ -42,7 +42,7 @@ def _recorded(model: Equations, path: Iterable[tuple[States, Choice]], periods: 
                 series[name] = np.empty((len(states), periods, *values.shape[1:]))
             series[name][:, period] = values
     variables = {name: (("path", "period", "sector")[: values.ndim], values) for name, values in series.items()}
-    return xr.Dataset(variables, {"period": np.arange(periods)})
+    return xr.Dataset(variables, {"period": np.arange(periods)} | model.declaration.labels)
 
 
 def paths(

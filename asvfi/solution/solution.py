@@ -65,12 +65,14 @@ class Solution:
         """The value's derivative by each own state, over (point, sector), and by each shared one that choices move."""
         model, gradient = self.model, self.choose(self.states(**states)).gradient
         slopes = {name: gradient[:, place] for place, name in enumerate(model.states) if name not in model.chains}
-        return _by_point({name: part.sum(axis=1) if model.is_shared(name) else part for name, part in slopes.items()})
+        return self._by_point(
+            {name: part.sum(axis=1) if model.is_shared(name) else part for name, part in slopes.items()}
+        )
 
     def policy(self, /, **states: ArrayLike) -> xr.Dataset:
         """Each control, and `next_<state>` before shocks, over (point, sector), from solving the maximisation."""
         at = self.states(**states)
-        return _by_point(self._policy(at, self.choose(at)))
+        return self._by_point(self._policy(at, self.choose(at)))
 
     def policy_std(self, /, **states: ArrayLike) -> xr.Dataset:
         """The standard deviation of each variable of `policy`: the value's, carried through the maximisation."""
@@ -79,7 +81,7 @@ class Solution:
         policy = self._policy(at, choice)
         choices = self._bands.other_choices(self.bellman, self.fitted, self._draws, at, choice)
         others = [self._policy(at, other) for other in choices]
-        return _by_point({n: np.sqrt(np.mean([(o[n] - policy[n]) ** 2 for o in others], axis=0)) for n in policy})
+        return self._by_point({n: np.sqrt(np.mean([(o[n] - policy[n]) ** 2 for o in others], axis=0)) for n in policy})
 
     def simulate(self, periods: int = 200, paths: int = 1, seed: int = 0, **start: ArrayLike) -> xr.Dataset:
         """States, controls and quantities over (path, period, sector), from `start` or the middle of the ranges."""
@@ -103,6 +105,10 @@ class Solution:
         quantity = _checked(QuantitySettings, expression=expression, **settings)
         uncertain = {name: Distribution(**given) for name, given in json.loads(self.dataset.attrs["uncertain"]).items()}
         return effects(self.bellman, self.fitted, uncertain, quantity, seed)
+
+    def _by_point(self, fields: dict[str, Array]) -> xr.Dataset:
+        variables = {name: (("point", "sector")[: values.ndim], values) for name, values in fields.items()}
+        return xr.Dataset(variables, self.model.declaration.labels)
 
     def _start(self, given: dict[str, Any]) -> States:
         return start_states(self.model, self._box, given)
@@ -134,7 +140,3 @@ def _checked(section: type[Section], **given: Any) -> Section:
         return section(**given)
     except ValidationError as error:
         raise InputError("; ".join(f"{item['loc'][0]}: {item['msg']}" for item in error.errors())) from None
-
-
-def _by_point(fields: dict[str, Array]) -> xr.Dataset:
-    return xr.Dataset({name: (("point", "sector")[: values.ndim], values) for name, values in fields.items()})

@@ -42,7 +42,7 @@ def build(model: Equations, box: Box, *groups: Variables, **attributes: Any) -> 
     for group in groups:
         variables |= group
     names = {"own_state": model.states, "shared_state": model.shared, "control": model.controls}
-    coordinates = {dimension: np.array(values, str) for dimension, values in names.items()}
+    coordinates = {dimension: np.array(values, str) for dimension, values in (names | model.declaration.labels).items()}
     return xr.Dataset(variables, coordinates, {"declaration": model.declaration.model_dump_json(), **attributes})
 
 

@@ -8,6 +8,7 @@ PAGE = ["<run>/report.html", "<run>/summary.csv", "<run>/summary.tex"]
 rule figures:
     input:
         driver.outdated("figures"),
+        SIMULATIONS,
         collected=COLLECTED,
         errors=CASE_ERRORS,
         effects=EFFECTS,

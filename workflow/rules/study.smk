@@ -1,7 +1,7 @@
 """A study of a function or a table: sample, gradients, subspace, fit, errors and compare, then collect."""
 
 COLLECTED = "<run>/study.nc"
-CASE_ERRORS = EFFECTS = []
+CASE_ERRORS = EFFECTS = SIMULATIONS = []
 RESULTS = [COLLECTED, "<run>/study/runs.nc", "<run>/study/surrogates.nc"]
 
 
