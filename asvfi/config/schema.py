@@ -61,7 +61,9 @@ class Config(Settings):
         "growth", description="A [built-in model](models.md#built-in-models), or `my_model.py:name`."
     )
     sectors: OneOrMore[PositiveInt] | None = Field(
-        None, description="Number of sectors, or a list. Default: the size of the parameters' tables, or else 2."
+        None,
+        description="Number of sectors, or a list. Default: that of the parameters' tables or lists; else 2, "
+        "or 1 if sectors do not interact.",
     )
     method: OneOrMore[Method] = Field(
         ["lifted"], description="One method, or a list. Beside `lifted`, the others never fail the run."

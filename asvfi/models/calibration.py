@@ -13,7 +13,17 @@ import numpy as np
 from asvfi.errors import InputError, nearest
 from asvfi.models.calibrated import PERIOD, CalibratedModel
 from asvfi.models.declaration import ByPeriod, Model
-from asvfi.models.expressions import NOT_A_NUMBER, Field, Tree, differs_by_sector, evaluate, rewritten, symbols_in
+from asvfi.models.expressions import (
+    AGGREGATES,
+    NOT_A_NUMBER,
+    Field,
+    Tree,
+    branches,
+    differs_by_sector,
+    evaluate,
+    rewritten,
+    symbols_in,
+)
 from asvfi.models.grammar import check_grammar, matrices_in, places
 from asvfi.models.outcomes import checked_outcomes
 from asvfi.models.tabulated import from_tables, table_size
@@ -21,7 +31,7 @@ from asvfi.parameter_files import ParameterFile
 from asvfi.user_code import blaming, defined_in
 
 BUILT_IN = ("growth", "irbc", "brock_mirman", "network", "climate", "dice")
-DEFAULT_SECTORS = 2
+LEAST_INTERACTING = 2
 MOST_PERIODS = 10_000
 MOST_LINKED_SECTORS = 1000
 """With `linked`, a maximisation is a dense solve over the sectors."""
@@ -50,9 +60,20 @@ def find_model(model: Any, sectors: int) -> Model:
 
 
 def default_sectors(model: Any, *parameters: Mapping[str, Any]) -> int:
-    """The size of a case that gives none: that of its tables. Each scenario has its own `parameters`."""
-    found = find_model(model, DEFAULT_SECTORS)
-    return next(filter(None, (table_size(found, given) for given in parameters)), DEFAULT_SECTORS)
+    """The size of a case that gives none: that of its tables or lists, or else the least at which sectors interact.
+
+    Each scenario has its own `parameters`.
+    """
+    found = find_model(model, LEAST_INTERACTING)
+    if size := next(filter(None, (table_size(found, given) for given in parameters)), None):
+        return size
+    declared = found.as_json()
+    by_sector = [name for name, value in declared["parameters"].items() if not isinstance(value, ByPeriod)]
+    values = [given.get(name, declared["parameters"][name]) for given in parameters for name in by_sector]
+    lengths = [len(value) for value in values if isinstance(value, list | tuple) or np.ndim(value)]
+    aggregates = any(part[0] in AGGREGATES for place in places(declared) for part in branches(place.tree))
+    interact = aggregates or declared["coupling"] or declared["shared_controls"]
+    return max(lengths, default=0) or (LEAST_INTERACTING if interact else 1)
 
 
 def calibrate(

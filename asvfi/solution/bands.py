@@ -17,8 +17,6 @@ POLICY_DRAWS = 8
 _TINY = 1e-150
 RESOLUTION = 6e-9
 """No band is narrower than this share of the value's change across its axes."""
-PATH_MARGIN = 1.25
-"""The floor of the value's band, as a multiple of the root-mean-square error along the paths."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,8 @@ class Bands:
         slope_residual = np.abs(choice.gradient[:32] - fitted.gradient(few.own, few.shared))
         policy_scale = np.quantile(slope_residual / (np.sqrt(np.mean(np.square(slopes), axis=0)) + _TINY), 0.95)
         resolution = RESOLUTION * np.median(np.abs(choice.gradient) * widths(basis.lifting.axes))
-        floor = np.hypot(PATH_MARGIN * np.sqrt(np.mean(path_errors**2)), resolution)
+        typical = np.sqrt(np.pi / 2) * np.abs(path_errors).mean()  # a standard deviation that one corner cannot inflate
+        floor = np.hypot(typical, resolution)
         return Bands(float(floor), float(value_scale), float(2 * policy_scale))
 
     def of_value(self, fitted: ValueFunction, draws: Array, states: States) -> Array:

@@ -6,6 +6,7 @@ from sympy import Eq, log, symbols
 
 import asvfi
 from asvfi import ByPeriod, Chain, Control, Discrete, EpsteinZin, Model, State, linked, mean, total
+from asvfi.models.calibration import default_sectors
 
 k, s, z, c, v, e, p, m = symbols("k s z c v e p m")
 KEPT, EVEN = k**0.3 - c, [[0.5, 0.5], [0.5, 0.5]]
@@ -65,3 +66,11 @@ def test_a_misplaced_word(reason):
     }
     with pytest.raises(asvfi.InputError, match=reason):
         asvfi.solve(Model(**parts | REFUSED[reason]), sectors=2)
+
+
+@pytest.mark.parametrize(
+    ("model", "parameters", "sectors"),
+    [("brock_mirman", {}, 1), ("brock_mirman", {"alpha": [0.3, 0.35, 0.4]}, 3), ("growth", {}, 2), ("network", {}, 37)],
+)
+def test_the_default_number_of_sectors(model, parameters, sectors):
+    assert default_sectors(model, parameters) == sectors

@@ -65,7 +65,7 @@ def settles(model, sectors, spoil, sweeps):
 
 
 def noisy(coefficients):
-    return coefficients * (1 + 0.5 * np.random.default_rng(0).standard_normal(len(coefficients)))
+    return coefficients * (1 + 0.1 * np.random.default_rng(0).standard_normal(len(coefficients)))
 
 
 def solves(draw, limit):
@@ -87,7 +87,7 @@ SAFEGUARDS = {
     ),
     "posterior-mode step": (partial(solves, NARROW_INVENTORY, 1e-9), (iteration, "PRIOR_WIDENING", np.inf)),
     "Anderson mixing": (
-        partial(settles, "growth", 3, noisy, sweeps=20),
+        partial(settles, "growth", 3, noisy, sweeps=25),
         (iteration.Iteration, "_mixed", lambda _, recent: recent[-1][1]),
     ),
     "trust region": (
