@@ -1,6 +1,5 @@
 """The function of each rule of a model solve: read the rule's inputs and call the stage."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import xarray as xr
@@ -10,9 +9,7 @@ from asvfi.errors import InputError
 from asvfi.jobs.job import Job
 from asvfi.jobs.model_plan import solve_key
 from asvfi.settings import Case
-from asvfi.solution import assessment, migration, simulation
-from asvfi.solution.effects import effects as quantity_effects
-from asvfi.solution.solution import Solution
+from asvfi.solution import assessment, migration
 from asvfi.solution.verdict import verdict as judge
 from asvfi.solver import checkpoints, refinement, rounds
 from asvfi.solver.checkpoints import of_training, read_candidate, read_choice, read_training, unless_stopped
@@ -114,27 +111,3 @@ def verdict(job: Job, candidate: Path, errors: Path) -> xr.Dataset:
         return judged
     job.write(solution, job.output.with_name("solution.nc"))
     return judged.assign_attrs(companion="solution.nc")
-
-
-def _from_solution(job: Job, verdict: Path, stage: Callable[[Case, Solution], xr.Dataset]) -> xr.Dataset:
-    """A case without a solution gets a dataset that holds only its status."""
-    case, judged = _case(job), job.read(verdict)
-    if judged["status"] != "solved":
-        return judged[["status"]].drop_attrs()
-    return stage(case, Solution(storage.read(job.output.with_name("solution.nc"))))
-
-
-def simulate(job: Job, verdict: Path) -> xr.Dataset:
-    def stage(case: Case, solution: Solution) -> xr.Dataset:
-        assert case.simulation is not None
-        return simulation.summary(solution.bellman, solution.fitted, case.simulation, case.seed)
-
-    return _from_solution(job, verdict, stage)
-
-
-def effects(job: Job, verdict: Path) -> xr.Dataset:
-    def stage(case: Case, solution: Solution) -> xr.Dataset:
-        assert case.quantity is not None
-        return quantity_effects(solution.bellman, solution.fitted, case.uncertain, case.quantity, case.seed)
-
-    return _from_solution(job, verdict, stage)

@@ -18,7 +18,7 @@ rule simulate:
     resources:
         **driver.resources("simulate"),
     run:
-        driver.execute("asvfi.jobs.model:simulate", wildcards, input, output, params, threads, log)
+        driver.execute("asvfi.jobs.analysis:simulate", wildcards, input, output, params, threads, log)
 
 
 rule effects:
@@ -34,4 +34,4 @@ rule effects:
     resources:
         **driver.resources("effects"),
     run:
-        driver.execute("asvfi.jobs.model:effects", wildcards, input, output, params, threads, log)
+        driver.execute("asvfi.jobs.analysis:effects", wildcards, input, output, params, threads, log)

@@ -1,0 +1,38 @@
+"""The function of each rule that reads from a solution."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import xarray as xr
+
+from asvfi import storage
+from asvfi.jobs.job import Job
+from asvfi.jobs.model import _case
+from asvfi.settings import Case
+from asvfi.solution import simulation
+from asvfi.solution.effects import effects as quantity_effects
+from asvfi.solution.solution import Solution
+
+
+def _from_solution(job: Job, verdict: Path, stage: Callable[[Case, Solution], xr.Dataset]) -> xr.Dataset:
+    """A case without a solution gets a dataset that holds only its status."""
+    case, judged = _case(job), job.read(verdict)
+    if judged["status"] != "solved":
+        return judged[["status"]].drop_attrs()
+    return stage(case, Solution(storage.read(job.output.with_name("solution.nc"))))
+
+
+def simulate(job: Job, verdict: Path) -> xr.Dataset:
+    def stage(case: Case, solution: Solution) -> xr.Dataset:
+        assert case.simulation is not None
+        return simulation.summary(solution.bellman, solution.fitted, case.simulation, case.seed)
+
+    return _from_solution(job, verdict, stage)
+
+
+def effects(job: Job, verdict: Path) -> xr.Dataset:
+    def stage(case: Case, solution: Solution) -> xr.Dataset:
+        assert case.quantity is not None
+        return quantity_effects(solution.bellman, solution.fitted, case.uncertain, case.quantity, case.seed)
+
+    return _from_solution(job, verdict, stage)
