@@ -1,6 +1,6 @@
 """What a user can set about one solve, and the defaults. Imports nothing heavier than pydantic."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -56,13 +56,88 @@ class AccuracySettings(Settings):
     draws: int = Field(2, ge=1, le=1000, description="Antithetic pairs of shocks behind each Euler error.")
 
 
+Expression = Annotated[str, Field(max_length=300)]
+
+
+class SampleSettings(Settings):
+    """How much is simulated for moments."""
+
+    precision: float = Field(
+        0.0025, gt=0, lt=1, description="Without `periods`: simulate until the relative standard errors are this small."
+    )
+    paths: int | None = Field(None, ge=1, le=100_000, description="Number of paths. Default: set by the model's size.")
+    periods: int | None = Field(
+        None, ge=2, le=10_000_000, description="Periods of each path. Default: as many as `precision` needs."
+    )
+    burn_in: int | None = Field(
+        None, ge=0, le=100_000, description="Periods dropped before those. Default: until the start is forgotten."
+    )
+
+
+class MomentSettings(SampleSettings):
+    """A table of moments, each with its standard error."""
+
+    expressions: dict[str, Expression] = Field(
+        {}, description="By name, such as `{output: total(production)}`. Default: states, controls and quantities."
+    )
+    log: bool = Field(False, description="Take logarithms first.")
+    hp_filter: float | None = Field(
+        None, gt=0, le=1e7, description="Remove the Hodrick-Prescott trend of this smoothing, such as 1600."
+    )
+    reference: Expression | None = Field(None, description="A name or an expression to correlate all the others with.")
+    lags: int = Field(0, ge=0, le=40, description="Leads and lags of those correlations.")
+
+
 class SimulationSettings(Settings):
     """Paths, impulse responses and ergodic moments of a solution."""
 
     paths: int = Field(32, ge=1, le=100_000, description="Number of paths.")
-    periods: int = Field(200, ge=2, le=100_000, description="Periods kept of each path.")
+    periods: int = Field(200, ge=2, le=10_000_000, description="Periods kept of each path.")
     burn_in: int = Field(200, ge=0, le=100_000, description="Periods dropped before those.")
+    expressions: dict[str, Expression] = Field({}, description="More series for the paths and responses, by name.")
+    tolerance: float | None = Field(
+        None, ge=0, lt=1, description="Largest relative error of the fast policy; 0 is the exact one. Default: 1e-5."
+    )
     response_periods: int = Field(40, ge=2, le=10_000, description="Length of the impulse responses.")
+    shock_size: float = Field(1.0, description="Their shock, in standard deviations.")
+    sector: int | list[int] | Literal["all"] = Field(0, description="The sectors, from 0, that their own shock hits.")
+    moments: MomentSettings = MomentSettings()
+
+
+class Target(Settings):
+    """A moment to match."""
+
+    expression: Expression = Field(description="In states, controls, prices, parameters and quantities.")
+    statistic: Literal["mean", "std", "autocorrelation", "correlation", "relative_std"] = Field(
+        "mean", description="The last two compare the expression with `reference`."
+    )
+    value: float = Field(description="The value to match.")
+    error: float | None = Field(None, gt=0, description="Its standard error. Without one, it counts as 1% of `value`.")
+    reference: Expression | None = Field(None, description="The other expression.")
+    lag: int | None = Field(
+        None, ge=-40, le=40, description="Periods by which the other one is earlier. Default: 1 for an autocorrelation."
+    )
+    log: bool = Field(False, description="Take logarithms first.")
+    hp_filter: float | None = Field(None, gt=0, le=1e7, description="Remove the Hodrick-Prescott trend first.")
+    sector: int | None = Field(None, ge=0, description="One sector, from 0. Default: the statistic's mean over them.")
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.reference is None) == (self.statistic in ("correlation", "relative_std")):
+            raise ValueError(f"a {self.statistic} {'needs a' if self.reference is None else 'takes no'} reference")
+        if self.lag is not None and "correlation" not in self.statistic:
+            raise ValueError(f"a {self.statistic} takes no lag")
+        if self.hp_filter and self.statistic == "mean":
+            raise ValueError("the mean of a filtered series is zero, so it cannot be a target")
+        if self.error is None and self.value == 0:
+            raise ValueError("a target of 0 needs an `error`, to say how close is close enough")
+        return self
+
+
+class CalibrationSettings(SampleSettings):
+    """Find the values of the `uncertain` parameters, within their ranges, that match the targets."""
+
+    targets: dict[str, Target] = Field(min_length=1, max_length=100, description="The moments, by name.")
 
 
 class QuantitySettings(Settings):
@@ -139,3 +214,4 @@ class Case(Settings):
     accuracy: AccuracySettings = AccuracySettings()
     simulation: SimulationSettings | None = None
     quantity: QuantitySettings | None = None
+    calibration: CalibrationSettings | None = None

@@ -14,6 +14,7 @@ from asvfi.config.fields import InputFile, Name, OneOrMore, Reference, listed
 from asvfi.config.study import StudyConfig
 from asvfi.settings import (
     AccuracySettings,
+    CalibrationSettings,
     Case,
     Distribution,
     Method,
@@ -76,6 +77,7 @@ class Config(Settings):
     accuracy: AccuracySettings = AccuracySettings()
     simulation: SimulationSettings | None = None
     quantity: QuantitySettings | None = None
+    calibration: CalibrationSettings | None = None
     study: StudyConfig | None = None
     report: ReportSettings = ReportSettings()
     cluster: ClusterSettings = ClusterSettings()
@@ -134,6 +136,7 @@ class Config(Settings):
                 accuracy=self.accuracy,
                 simulation=self.simulation,
                 quantity=self.quantity,
+                calibration=self.calibration,
             )
         return cases
 

@@ -25,7 +25,7 @@ def _from_solution(job: Job, verdict: Path, stage: Callable[[Case, Solution], xr
 def simulate(job: Job, verdict: Path) -> xr.Dataset:
     def stage(case: Case, solution: Solution) -> xr.Dataset:
         assert case.simulation is not None
-        return simulation.summary(solution.bellman, solution.fitted, case.simulation, case.seed)
+        return simulation.summary(solution.policies, case.simulation, case.seed)
 
     return _from_solution(job, verdict, stage)
 

@@ -1,5 +1,6 @@
 """All that can be known to be wrong with a case before it is solved."""
 
+from asvfi.bellman.operator import Bellman
 from asvfi.models.equations import Equations
 from asvfi.settings import Case
 from asvfi.solution import effects, simulation
@@ -10,6 +11,6 @@ def check(case: Case, model: Equations) -> None:
     """Raise an `InputError` for a model that cannot be solved, or a simulation or quantity that cannot be had."""
     check_start(model)
     if case.simulation:
-        simulation.check_size(model, case.simulation.paths * case.simulation.periods)
+        simulation.check(Bellman(model), case.simulation)
     if case.quantity:
         effects.prepare(model, case.quantity)

@@ -20,7 +20,7 @@ from asvfi.models.expressions import Tree
 from asvfi.models.text import parse
 from asvfi.settings import Distribution, QuantitySettings
 from asvfi.solution.queries import named_states, start_states
-from asvfi.solution.simulation import check_size
+from asvfi.solution.trajectories import check_size
 from asvfi.value.function import ValueFunction
 
 STEPS = 33

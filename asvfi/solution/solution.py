@@ -1,8 +1,9 @@
 """A solved model, as users hold it."""
 
 import json
+from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import xarray as xr
@@ -13,16 +14,23 @@ from asvfi import storage
 from asvfi.bellman.operator import Choice
 from asvfi.errors import InputError
 from asvfi.models.equations import Array, States
-from asvfi.settings import Distribution, QuantitySettings, Settings, SimulationSettings
-from asvfi.solution import simulation
+from asvfi.settings import Distribution, MomentSettings, QuantitySettings, Settings, SimulationSettings
+from asvfi.solution import moments, simulation
 from asvfi.solution.bands import Bands
 from asvfi.solution.effects import effects
+from asvfi.solution.fast import Policies
+from asvfi.solution.formulas import evaluated, formulas, variable_names
 from asvfi.solution.migration import migrated
+from asvfi.solution.prices import shadow_prices
 from asvfi.solution.queries import named_states, start_states
+from asvfi.solution.steady import steady_state
+from asvfi.solution.trajectories import given_shocks
 from asvfi.solver import checkpoints
+from asvfi.solver.design import own_coordinates
 from asvfi.value.function import ValueFunction
 
 Section = TypeVar("Section", bound=Settings)
+Expressions = str | Sequence[str] | Mapping[str, str]
 
 
 class Solution:
@@ -37,6 +45,8 @@ class Solution:
         self.bellman, self.fitted = checkpoints.read_operator(dataset), ValueFunction.from_variables(dataset)
         self.model, self._box, self._draws = self.bellman.model, checkpoints.read_box(dataset), dataset["draws"].values
         self._bands = Bands(*(float(dataset[f"band_{name}"]) for name in ("floor", "value_scale", "policy_scale")))
+        box, own_error = own_coordinates(self._box, self.fitted), float(dataset["policy_error_max"])
+        self.policies = Policies(self.bellman, self.fitted, box, own_error)
 
     def __repr__(self) -> str:
         states = ", ".join(self.model.states + self.model.shared)
@@ -67,7 +77,7 @@ class Solution:
         return _by_point(dict(zip(self.model.states, gradient.swapaxes(0, 1), strict=True)))
 
     def policy(self, /, **states: ArrayLike) -> xr.Dataset:
-        """Each control, and `next_<state>` before shocks, over (point, sector), from solving the maximisation."""
+        """Each control, `next_<state>` before shocks and each shadow price, from solving the maximisation."""
         at = self.states(**states)
         return _by_point(self._policy(at, self.choose(at)))
 
@@ -80,22 +90,84 @@ class Solution:
         others = [self._policy(at, other) for other in choices]
         return _by_point({n: np.sqrt(np.mean([(o[n] - policy[n]) ** 2 for o in others], axis=0)) for n in policy})
 
-    def simulate(self, periods: int = 200, paths: int = 1, seed: int = 0, **start: ArrayLike) -> xr.Dataset:
-        """States, controls and quantities over (path, period, sector), from `start` or the middle of the ranges."""
-        settings = _checked(SimulationSettings, periods=periods, paths=paths, burn_in=0)
-        return simulation.paths(self.bellman, self.fitted, settings, seed, self._start(start))
+    def fast_policy(self, /, *, tolerance: float | None = None, **states: ArrayLike) -> xr.Dataset:
+        """As `policy`, for large batches, to within a relative `tolerance`; see docs/simulation.md."""
+        at, tolerance = self.states(**states), _checked(SimulationSettings, tolerance=tolerance).tolerance
+        choice = self.policies.over_box(len(at), tolerance).choose(self.fitted, at)
+        return _by_point(self._policy(at, _all_solved(choice)))
 
-    def impulse_responses(self, periods: int = 40, burn_in: int = 200, **start: ArrayLike) -> xr.Dataset:
-        """The effect over (shock, period, sector) of one standard deviation of each shock; see docs/python.md."""
-        settings = _checked(SimulationSettings, response_periods=periods, burn_in=0 if start else burn_in)
-        return simulation.impulse_responses(self.bellman, self.fitted, settings, self._start(start))
+    def evaluate(self, expression: str, /, **states: ArrayLike) -> xr.DataArray:
+        """An expression under the exact policy, over (point, sector). It may use prices, total, mean and E."""
+        at, wanted = self.states(**states), formulas(self.bellman, {expression: expression}, "expression")
+        return _by_point(evaluated(wanted, self.policies.exact, at, self.choose(at)))[expression]
+
+    def expectation(self, expression: str, /, **states: ArrayLike) -> xr.DataArray:
+        """The expectation, given each state, of an expression in which `next_x` is x in the next period."""
+        return self.evaluate(f"E({expression})", **states)
+
+    def steady_state(self, /, **start: ArrayLike) -> xr.Dataset:
+        """States, controls, quantities and prices over (sector,), where the policy rests while no shock arrives."""
+        if len(first := self._start(start)) != 1:
+            raise InputError(f"the steady state is sought from one state, and got {len(first)}")
+        wanted = formulas(self.bellman, {name: name for name in variable_names(self.bellman)}, "")
+        return _by_point(evaluated(wanted, self.policies.exact, *steady_state(self.policies.exact, first))).isel(
+            point=0
+        )
+
+    def simulate(
+        self,
+        periods: int | None = None,
+        paths: int = 1,
+        seed: int = 0,
+        *,
+        shocks: Mapping[str, ArrayLike] | None = None,
+        expressions: Expressions = (),
+        tolerance: float | None = None,
+        **start: ArrayLike,
+    ) -> xr.Dataset:
+        """States, controls, quantities and prices over (path, period, sector); see docs/simulation.md."""
+        given = None if shocks is None else given_shocks(self.model, shocks)
+        if periods is None:
+            periods = 1 + len(next(iter(given.values()))) if given else SimulationSettings().periods
+        options = {"expressions": _by_name(expressions), "tolerance": tolerance}
+        settings = _checked(SimulationSettings, periods=periods, paths=paths, burn_in=0, **options)
+        return simulation.paths(self.policies, settings, seed, self._start(start), given)
+
+    def impulse_responses(
+        self,
+        periods: int = 40,
+        burn_in: int = 200,
+        *,
+        shock_size: float = 1.0,
+        sector: int | Sequence[int] | Literal["all"] = 0,
+        expressions: Expressions = (),
+        **start: ArrayLike,
+    ) -> xr.Dataset:
+        """The effect over (shock, period, sector) of each shock, of `shock_size` standard deviations in `sector`."""
+        options = {"shock_size": shock_size, "sector": sector, "expressions": _by_name(expressions)}
+        settings = _checked(SimulationSettings, response_periods=periods, burn_in=0 if start else burn_in, **options)
+        return simulation.impulse_responses(self.policies.exact, settings, self._start(start))
 
     def moments(
-        self, periods: int = 200, paths: int = 32, burn_in: int = 200, seed: int = 0, **start: ArrayLike
+        self,
+        periods: int | None = None,
+        paths: int | None = None,
+        burn_in: int | None = None,
+        seed: int = 0,
+        *,
+        expressions: Expressions = (),
+        log: bool = False,
+        hp_filter: float | None = None,
+        reference: str | None = None,
+        lags: int = 0,
+        precision: float = MomentSettings().precision,
+        **start: ArrayLike,
     ) -> xr.Dataset:
-        """Ergodic mean, standard deviation, autocorrelation and the mean's standard error, over (statistic, sector)."""
-        settings = _checked(SimulationSettings, periods=periods, paths=paths, burn_in=burn_in)
-        return simulation.moments(simulation.paths(self.bellman, self.fitted, settings, seed, self._start(start)))
+        """Ergodic moments and their standard errors over (statistic, sector); see docs/simulation.md."""
+        sample = {"periods": periods, "paths": paths, "burn_in": burn_in, "precision": precision}
+        series = {"expressions": _by_name(expressions), "log": log, "hp_filter": hp_filter}
+        settings = _checked(MomentSettings, **sample, **series, reference=reference, lags=lags)
+        return moments.table(self.policies, self._start(start), settings, seed)
 
     def effects(self, expression: str, seed: int = 0, **settings: Any) -> xr.Dataset:
         """How a quantity depends on the uncertain parameters. The keywords are those of the config's `quantity`."""
@@ -104,25 +176,37 @@ class Solution:
         return effects(self.bellman, self.fitted, uncertain, quantity, seed)
 
     def _start(self, given: dict[str, Any]) -> States:
-        return start_states(self.model, self._box, given)
+        if not len(start := start_states(self.model, self._box, given)):
+            raise InputError("the start of the simulation holds no point")
+        return start
 
     def _policy(self, states: States, choice: Choice) -> dict[str, Array]:
         model, moved = self.model, self.model.advance(states, choice.controls)
         found = dict(zip(model.controls, choice.controls.swapaxes(0, 1), strict=False))
         ahead = zip(model.states + model.shared, [*moved.own.swapaxes(0, 1), *moved.shared.T], strict=True)
-        return {f"next_{name}": values for name, values in ahead if name not in model.declaration.uncertain} | found
+        found = {f"next_{name}": values for name, values in ahead if name not in model.declaration.uncertain} | found
+        return found | shadow_prices(self.bellman, self.fitted, states, choice) | found
 
     def choose(self, states: States) -> Choice:
         """The maximum at each state. It raises rather than return a failed one."""
-        choice = self.bellman.choose(self.fitted, states, self.bellman.rough_start(self.fitted, states))
-        if not choice.solved.all():
-            failed = np.flatnonzero(~choice.solved)
-            raise ArithmeticError(f"the maximisation failed at {len(failed)} points, first at point {failed[0]}")
-        return choice
+        return _all_solved(self.policies.exact.exact(states))
 
     def states(self, /, **given: ArrayLike) -> States:
         """Keywords as a checked batch of states."""
         return named_states(self.model, self._box, given)
+
+
+def _all_solved(choice: Choice) -> Choice:
+    if len(failed := np.flatnonzero(~choice.solved)):
+        raise ArithmeticError(f"the maximisation failed at {len(failed)} points, first at point {failed[0]}")
+    return choice
+
+
+def _by_name(given: Expressions) -> Mapping[str, str]:
+    """An expression without a name is its own."""
+    return (
+        given if isinstance(given, Mapping) else {text: text for text in ([given] if isinstance(given, str) else given)}
+    )
 
 
 def _checked(section: type[Section], **given: Any) -> Section:

@@ -1,0 +1,63 @@
+"""Shadow prices: what one more unit of room in each constraint adds to the value, in the units of the reward."""
+
+import numpy as np
+
+from asvfi.bellman.bounds import Bound
+from asvfi.bellman.lagrangian import expand
+from asvfi.bellman.operator import Bellman, Choice
+from asvfi.models.equations import Array, States, stack
+from asvfi.value.function import ValueFunction
+
+_ON_BOUND = 1e-9
+
+
+def binding(bellman: Bellman, states: States, controls: Array) -> Array:
+    """-1 where an unknown (points, unknowns, sectors) is on its lower bound, and 1 where it is on its upper one."""
+    sides = np.zeros(controls.shape, np.int8)
+    for bound, limit in bellman.limits(states).limits.items():
+        if not bound.singular:
+            near = np.abs(controls[:, bound.unknown] - limit) <= _ON_BOUND * bellman.scale[bound.unknown]
+            sides[:, bound.unknown][near] = bound.outwards
+    return sides
+
+
+def relative_errors(choice: Choice, exact: Choice) -> Array:
+    """Each state's largest error of a control or a price, relative to it or to its mean size if that is more."""
+    both, worst = choice.solved & exact.solved, np.full(len(exact.solved), np.inf)
+    worst[both] = 0.0
+    for found, true in ((choice.controls, exact.controls), (choice.prices[:, :, None], exact.prices[:, :, None])):
+        if (size := np.abs(true[both])).size:
+            size = np.maximum(size, size.mean(axis=(0, 2), keepdims=True))
+            errors = np.abs(found[both] - true[both]) / np.where(size > 0, size, 1)
+            worst[both] = np.maximum(worst[both], errors.max(axis=(1, 2)))
+    return worst
+
+
+def _priced_bounds(bellman: Bellman) -> dict[str, Bound]:
+    """A bound at which the model is singular never binds."""
+    names = bellman.model.controls
+    return {
+        f"{names[bound.unknown]}_{('lower', 'upper')[bound.side]}_price": bound
+        for bound in bellman.bounds
+        if bound.unknown < len(names) and not bound.singular
+    }
+
+
+def price_names(bellman: Bellman) -> dict[str, bool]:
+    """Each price, and whether it has a value for each sector."""
+    coupling = [f"coupling_price_{n + 1}" for n in range(len(bellman.model.declaration.coupling))]
+    return dict.fromkeys(coupling, False) | dict.fromkeys(_priced_bounds(bellman), True)
+
+
+def shadow_prices(bellman: Bellman, fitted: ValueFunction, states: States, choice: Choice) -> dict[str, Array]:
+    """By name: (points,) for a constraint on the whole economy, and else (points, sectors)."""
+    model, found = bellman.model, list(choice.prices.T[: len(bellman.model.declaration.coupling)])
+    if bounds := _priced_bounds(bellman).values():
+        count, sides = len(model.controls), binding(bellman, states, choice.controls)
+        slopes, held = np.zeros(sides[:, :count].shape), np.flatnonzero(sides[:, :count].any(axis=(1, 2)))
+        for which in map(held.__getitem__, bellman.batches(fitted, len(held))):
+            with np.errstate(all="ignore"):
+                at = expand(model, fitted, bellman.rule, states[which], choice.controls[which], choice.prices[which])
+            slopes[which] = stack(at.gradient[:count], len(which), model.sectors) * (sides[which, :count] != 0)
+        found += [np.maximum(bound.outwards * slopes[:, bound.unknown], 0) for bound in bounds]
+    return dict(zip(price_names(bellman), found, strict=True))
