@@ -14,6 +14,8 @@ _EXPORTS = {
         ["Model", "State", "Control", "Chain", "Discrete", "ByPeriod", "EpsteinZin"], "asvfi.models.declaration"
     ),
     **dict.fromkeys(["box_cox", "total", "mean", "linked", "period"], "asvfi.models.declaration"),
+    "calibrate": "asvfi.estimation",
+    "NotCalibratedError": "asvfi.estimation",
     "ActiveSubspace": "asvfi.surrogates.active_subspace",
     "AutoSurrogate": "asvfi.surrogates.auto",
     "ASGP": "asvfi.surrogates.asgp",

@@ -138,6 +138,9 @@ class CalibrationSettings(SampleSettings):
     """Find the values of the `uncertain` parameters, within their ranges, that match the targets."""
 
     targets: dict[str, Target] = Field(min_length=1, max_length=100, description="The moments, by name.")
+    precision: float = Field(
+        0.001, gt=0, lt=1, description="The relative standard error sought of a moment whose target has no `error`."
+    )
 
 
 class QuantitySettings(Settings):

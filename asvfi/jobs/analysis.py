@@ -5,7 +5,8 @@ from pathlib import Path
 
 import xarray as xr
 
-from asvfi import storage
+from asvfi.api import load
+from asvfi.estimation import matched
 from asvfi.jobs.job import Job
 from asvfi.jobs.model import _case
 from asvfi.settings import Case
@@ -19,7 +20,7 @@ def _from_solution(job: Job, verdict: Path, stage: Callable[[Case, Solution], xr
     case, judged = _case(job), job.read(verdict)
     if judged["status"] != "solved":
         return judged[["status"]].drop_attrs()
-    return stage(case, Solution(storage.read(job.output.with_name("solution.nc"))))
+    return stage(case, load(verdict.with_name("solution.nc")))
 
 
 def simulate(job: Job, verdict: Path) -> xr.Dataset:
@@ -33,6 +34,16 @@ def simulate(job: Job, verdict: Path) -> xr.Dataset:
 def effects(job: Job, verdict: Path) -> xr.Dataset:
     def stage(case: Case, solution: Solution) -> xr.Dataset:
         assert case.quantity is not None
-        return quantity_effects(solution.bellman, solution.fitted, case.uncertain, case.quantity, case.seed)
+        return quantity_effects(solution.policies, case.uncertain, case.quantity, case.seed)
 
     return _from_solution(job, verdict, stage)
+
+
+def calibrate(job: Job, verdict: Path) -> xr.Dataset:
+    """The solution at the estimate is the rule's second output. Where there is none, it holds only the status."""
+    case, judged = _case(job), job.read(verdict)
+    table, confirmed = judged[["status"]].drop_attrs(), None
+    if judged["status"] == "solved":
+        table, confirmed = matched(case, case.model, load(verdict.with_name("solution.nc")), progress=False)
+    job.write(confirmed.dataset if confirmed else table[["status"]], job.output.parent / "calibrated/solution.nc")
+    return table

@@ -15,6 +15,7 @@ from asvfi.solver.sizes import FULL, Estimate, Shape, Sizes
 
 # Each parallel stage's share of a case's estimated time. A pilot round costs a fraction of a later one.
 _SHARE = {"gradients": 0.3, "iterate": 1.0, "refine": 1.0, "errors": 1.0, "simulate": 1.0, "effects": 1.0}
+_SHARE |= {"calibrate": 10.0}
 _PILOT = 0.2
 _MOST_LEVELS = 12
 _SOLVER = ("models", "value", "bellman", "solver", "surrogates/subspace.py", "jobs/model.py")
@@ -36,7 +37,8 @@ def steps(config: Config) -> Steps:
             raise InputError(f"case {folder}: {error}") from None
         found[folder] = _steps(case, solve_key(config, case, model), estimate)
         found[folder]["refine"] = _with_room_to_refine(found[folder]["refine"], case, model, memory)
-    verdicts = [case["verdict"].key for case in found.values()]
+    # The page takes its key from this one, and it shows the calibrations.
+    verdicts = [case.get("calibrate", case["verdict"]).key for case in found.values()]
     collect = Step(key=digest(verdicts, config.dimensions, source_digest("jobs/collect.py")))
     return found | {WHOLE_RUN: {"collect": collect}}
 
@@ -45,7 +47,8 @@ def solve_key(config: Config, case: Case, model: Equations) -> str:
     """A hash of all that determines where the iteration goes: not the cap, the ranks, or how errors are measured."""
     settings = case.model_dump(
         mode="json",
-        exclude={"model": True, "accuracy": True, "simulation": True, "quantity": True, "solver": {"max_sweeps"}},
+        exclude=dict.fromkeys(["model", "accuracy", "simulation", "quantity", "calibration"], True)
+        | {"solver": {"max_sweeps"}},
     )
     files = [config.warm_start and file_digest(config.warm_start), *map(content_digest, config.depends_on)]
     return digest(settings, model.declaration.model_dump_json(), source_digest(*_SOLVER), files)
@@ -78,6 +81,9 @@ def _steps(case: Case, solve: str, estimate: Estimate) -> dict[str, Step]:
         keys["simulate"] = digest(verdict, case.simulation.model_dump())
     if case.quantity:
         keys["effects"] = digest(verdict, case.quantity.model_dump(), source_digest("surrogates"))
+    if case.calibration:
+        targets = case.calibration.model_dump_json()  # As text, since their order is that of the table.
+        keys["calibrate"] = digest(verdict, targets, source_digest("estimation.py", "api.py"))
     by_round = [_PILOT if round < min(2, case.solver.rounds - 1) else 1 for round in range(case.solver.rounds)]
     return {
         rule: Step(

@@ -12,16 +12,16 @@ import numpy as np
 import xarray as xr
 
 from asvfi.bellman.box import Box
-from asvfi.bellman.operator import Bellman, Choice
-from asvfi.bellman.paths import random_shocks, walk
+from asvfi.bellman.operator import Choice
+from asvfi.bellman.paths import random_shocks
 from asvfi.errors import InputError
 from asvfi.models.equations import Array, Equations, States
 from asvfi.models.expressions import Tree
 from asvfi.models.text import parse
 from asvfi.settings import Distribution, QuantitySettings
+from asvfi.solution.fast import Policies
 from asvfi.solution.queries import named_states, start_states
-from asvfi.solution.trajectories import check_size
-from asvfi.value.function import ValueFunction
+from asvfi.solution.trajectories import check_size, periods_left
 
 STEPS = 33
 WORKING_COPIES = 4
@@ -33,7 +33,7 @@ def prepare(model: Equations, settings: QuantitySettings) -> tuple[Tree, States]
     uncertain, box, at = model.declaration.uncertain, Box.declared(model), settings.at
     if not uncertain:
         raise InputError("a quantity of interest needs a parameter under `uncertain`")
-    symbols = [*model.states, *model.shared, *model.controls, *model.parameters]
+    symbols = [*model.states, *model.shared, *model.controls, *model.parameters, *model.by_period]
     try:
         tree = parse(settings.expression, dict(zip(symbols, symbols, strict=True)) | model.declaration.quantities)
     except InputError as error:
@@ -46,15 +46,15 @@ def prepare(model: Equations, settings: QuantitySettings) -> tuple[Tree, States]
     for name, axis in zip(model.states + model.shared, box.own + box.shared, strict=True):
         if name in at and not all(axis.low <= value <= axis.high for value in np.ravel(at[name])):
             raise InputError(f"quantity.at: {name} lies outside its range [{axis.low:.4g}, {axis.high:.4g}]")
-        if name in at and np.shape(at[name]) not in ((), (model.sectors,) * (name in model.states)):
-            raise InputError(f"quantity.at: {name} takes one number{', or one a sector' * (name in model.states)}")
+        if name in at and np.shape(at[name]) not in ((), (model.sectors,) * (not model.is_shared(name))):
+            raise InputError(f"quantity.at: {name} takes one number{', or one a sector' * (not model.is_shared(name))}")
     lowest = {name: model.declaration.shared_states[name].low for name in uncertain}
     return tree, named_states(model, box, at | lowest)
 
 
-def _measured(bellman: Bellman, fitted: ValueFunction, settings: QuantitySettings, points: Array, seed: int) -> Array:
+def _measured(policies: Policies, settings: QuantitySettings, points: Array, seed: int) -> Array:
     """The quantity (points, paths) at each row of parameters. Every row meets the same shocks."""
-    model = bellman.model
+    model = policies.exact.model
     tree, start = prepare(model, settings)
     paths = settings.paths if settings.at is None else 1
     states = start[np.zeros(len(points) * paths, int)]
@@ -70,21 +70,21 @@ def _measured(bellman: Bellman, fitted: ValueFunction, settings: QuantitySetting
         return values.reshape(len(points), paths) / (model.sectors if settings.over_sectors == "mean" else 1)
 
     if settings.at is not None:
-        return read(states, bellman.choose(fitted, states))
+        return read(states, policies.exact.exact(states))
     draw = random_shocks(model, paths, np.random.default_rng([seed, 4000]))
-    path = walk(
-        bellman,
-        fitted,
+    burn_in, periods = settings.burn_in, settings.periods
+    if left := periods_left(model, start):
+        burn_in, periods = 0, left
+    path = policies.along_paths(states[::paths], len(states), burn_in + periods).walk(
         states,
-        settings.burn_in + settings.periods,
+        burn_in + periods,
         lambda period: {name: np.tile(shock, (len(points), 1)) for name, shock in draw(period).items()},
     )
-    return reduce(np.add, starmap(read, islice(path, settings.burn_in, None))) / settings.periods
+    return reduce(np.add, starmap(read, islice(path, burn_in, None))) / periods
 
 
 def effects(
-    bellman: Bellman,
-    fitted: ValueFunction,
+    policies: Policies,
     uncertain: Mapping[str, Distribution],
     settings: QuantitySettings,
     seed: int,
@@ -93,11 +93,11 @@ def effects(
     from asvfi.surrogates.chaos import ProjectedChaos
     from asvfi.surrogates.inputs import Inputs
 
-    prepare(bellman.model, settings)
-    names = bellman.model.declaration.uncertain
+    prepare(policies.exact.model, settings)
+    names = policies.exact.model.declaration.uncertain
     inputs = Inputs([uncertain[name].frozen() for name in names])
     points = inputs.sample("sobol", settings.samples, [seed, 4001])
-    by_path = _measured(bellman, fitted, settings, points, seed)
+    by_path = _measured(policies, settings, points, seed)
     values, trained = by_path.mean(axis=1), settings.samples * 4 // 5
     chaos = ProjectedChaos(inputs.distributions).fit(points[:trained], values[:trained])
 

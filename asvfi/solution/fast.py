@@ -37,6 +37,8 @@ ROWS_A_TERM, STATES_AN_OUTER_TERM = 8, 2
 TEST_NUMBERS, LEAST_TESTS = 2000, 12
 """States times sectors at which a fit is measured, and the fewest states."""
 PILOT_NUMBERS, LEAST_PILOTS, PILOT_PERIODS = 1000, 4, 400
+POOL_NUMBERS = 4_000_000
+"""The most numbers kept of the pilots' states."""
 PILOT_SHOCKS = (0.9, 1.3)
 """Each pilot path's shocks are scaled by a factor in this range, so that the pilots surround the paths to come."""
 PILOT_ERROR = 1e-3
@@ -45,8 +47,8 @@ MOST_PILOTS, PILOTS_WITH_KINKS, PILOT_LEVELS = 5, 2, 3
 PILOT_LENIENCY = 4.0
 CALL_WORK, STATE_WORK = 1200, 2
 """Work is in sectors maximised. A call of the maximisation costs so many more, and so does each of its states."""
-FIT_WORK, PILOT_WORK = 2e-5, 0.08
-"""The work of a product in the normal equations, and of a fast step as a share of an exact one."""
+FIT_WORK, PILOT_WORK = 2e-5, (0.08, 0.5)
+"""The work of a product in the normal equations, and a pilot's share of an exact step's: smooth, and with kinks."""
 _KEPT_SEARCHES = 8
 
 
@@ -79,7 +81,7 @@ class Policy:
 
     def corrected(self, states: States) -> Choice:
         """The maximisation, started from the fit."""
-        return self.exact(states, self.fit and self.fit.choose(states, self.lenient))
+        return self.exact(states, self.fit.choose(states, self.lenient) if self.fit else None)
 
     def choose(self, fitted: ValueFunction, states: States, start: Choice | None = None) -> Choice:
         """As `Bellman.choose`, but where the fit holds there is no value or gradient."""
@@ -121,7 +123,6 @@ class _Search:
     def __init__(self, exact: Policy, box: Box, start: States | None, periods: int) -> None:
         self.exact, self.box, self.start, self.periods = exact, box, start, periods
         self.rng, self.sectors = np.random.default_rng(5000), exact.model.sectors
-        self.coupled = self.sectors > 1 and len(exact.model.inequality) > 0
         self.paths = max(PILOT_NUMBERS // self.sectors, LEAST_PILOTS, len(start or ()))
         self.tests = _tests(self.sectors)
         self._typical = exact.bellman.box.centre(1, self.sectors)
@@ -152,19 +153,20 @@ class _Search:
         yield exact_work(self.sectors, 4, self.tests)
         pool = draw_states(model, bellman.box, 8 * self.tests, self.rng)
         pool, last = States.join([pool, self.start]) if self.start else pool, self.exact
-        settled, one_block = self.start is None, not self.coupled and not len(model.sector_traits())
+        settled, one_block = self.start is None, not model.coupled and not len(model.sector_traits())
+        kinked = False
         while level < len(TERMS):
             if not settled and last.fit:
-                yield PILOT_WORK * exact_work(self.sectors, self.periods, self.paths)
+                yield PILOT_WORK[kinked] * exact_work(self.sectors, self.periods, self.paths)
                 pool, pilots = self._pilots(last), pilots + 1
-            basis = PolicyBasis.over(model, self.box, pool, TERMS[level], self.coupled)
+            basis = PolicyBasis.over(model, self.box, pool, TERMS[level])
             width = min(self.sectors, SECTORS_FITTED) if basis.by_sector else 1
             size = max(ROWS_A_TERM * TERMS[level] // width, STATES_AN_OUTER_TERM * len(basis.outer))
             yield exact_work(self.sectors, 3, size + self.tests) + FIT_WORK * size * width * TERMS[level] ** 2
             states, choice, error = self._solved(self._drawn(pool, size), last)
             if not len(states):
                 return
-            kinked = np.ptp(binding(bellman, states, choice.controls), axis=0).any()
+            kinked = bool(np.ptp(binding(bellman, states, choice.controls), axis=0).any())
             settled |= pilots >= (PILOTS_WITH_KINKS if kinked else MOST_PILOTS) or (pilots > 0 and error < PILOT_ERROR)
             fit = PolicyFit.of(bellman, basis, states, choice, self.rng)
             last = replace(self.exact, fit=fit, lenient=PILOT_LENIENCY)
@@ -188,12 +190,13 @@ class _Search:
     def _drawn(self, pool: States, size: int) -> States:
         """States of the pool, more of them from its early part, in which paths still move towards their rest."""
         states = pool[(len(pool) * self.rng.random(size) ** (2 if self.start else 1)).astype(int)]
-        return states if self.coupled else _filled(pool, states, self.rng)
+        return states if self.exact.model.coupled else _filled(pool, states, self.rng)
 
     def _solved(self, states: States, near: Policy) -> tuple[States, Choice, float]:
         """The states at which the maximisation succeeds, its choices there, and the error of the policy `near`."""
-        choice, guess = near.corrected(states), near.fit and near.fit.choose(states, near.lenient)
-        errors = relative_errors(guess, choice)[guess.solved & choice.solved] if guess else []
+        guess = near.fit.choose(states, near.lenient) if near.fit else Choice.blank(near.model, len(states))
+        choice = near.exact(states, guess if near.fit else None)
+        errors = relative_errors(guess, choice)[guess.solved & choice.solved]
         return states[choice.solved], choice[choice.solved], max(errors, default=np.inf)
 
     def _pilots(self, policy: Policy) -> States:
@@ -205,14 +208,16 @@ class _Search:
             return {name: np.clip(factors * one, -LARGEST_SHOCK, LARGEST_SHOCK) for name, one in draw(period).items()}
 
         start = self.start[np.arange(self.paths) % len(self.start)]
-        return States.join([start, *(at[made.solved] for at, made in policy.walk(start, self.periods, shocks))])
+        path, stride = policy.walk(start, self.periods, shocks), 1 + start.own.size * self.periods // POOL_NUMBERS
+        visited = (at[made.solved][t % stride :: stride] for t, (at, made) in enumerate(path))
+        return States.join([start, *visited])
 
 
 class Policies:
     """A solution's exact policy and its fast ones, which are found on first use. `box` is the training box."""
 
     def __init__(self, bellman: Bellman, fitted: ValueFunction, box: Box, own_error: float) -> None:
-        self.exact, self._box = Policy(bellman, fitted), box
+        self.exact, self.box = Policy(bellman, fitted), box
         self.tolerance = float(np.fmax(TOLERANCE, own_error))
         self._search = lru_cache(_KEPT_SEARCHES)(self._new_search)
 
@@ -220,7 +225,7 @@ class Policies:
         model = self.exact.model
         shapes = (points, len(model.states), model.sectors), (points, len(model.shared))
         start = States(*(np.frombuffer(data).reshape(shape) for data, shape in zip((own, shared), shapes, strict=True)))
-        return _Search(self.exact, self._box, start if points else None, periods)
+        return _Search(self.exact, self.box, start if points else None, periods)
 
     def _first(self, search: _Search, work: float, tolerance: float | None) -> Policy:
         return self.exact if tolerance == 0 else search.first(tolerance or self.tolerance, work)

@@ -11,11 +11,13 @@ import numpy as np
 
 from asvfi.bellman.operator import Bellman, Choice
 from asvfi.errors import InputError
-from asvfi.models.equations import Array, States
-from asvfi.models.expressions import Field, Graph, symbols_in
+from asvfi.models.calibrated import PERIOD
+from asvfi.models.equations import Array, Equations, States
+from asvfi.models.expressions import AGGREGATES, Field, Graph, branches, symbols_in
 from asvfi.models.text import parse
 from asvfi.solution.fast import Policy
 from asvfi.solution.prices import price_names, shadow_prices
+from asvfi.solution.shocks import advanced
 from asvfi.solution.tomorrow import Tomorrow
 
 NEXT = "next_"
@@ -28,6 +30,11 @@ def variable_names(bellman: Bellman, prices: bool = True) -> dict[str, bool]:
     own = {*declared.states, *declared.controls, *declared.quantities}
     found = {name: name in own for name in [*model.states, *model.shared, *model.controls, *declared.quantities]}
     return found | {name: kind for name, kind in price_names(bellman).items() if prices and name not in found}
+
+
+def series_names(bellman: Bellman, prices: bool = True) -> dict[str, str]:
+    """The variables that results hold by default, each as its own expression. The period is their dimension."""
+    return {name: name for name in variable_names(bellman, prices) if name != PERIOD}
 
 
 def _variables(policy: Policy, states: States, choice: Choice, names: Collection[str]) -> dict[str, Field]:
@@ -46,7 +53,8 @@ class Formula:
 
     def __init__(self, bellman: Bellman, text: str, expected: bool = False) -> None:
         model, self.text, self.parts = bellman.model, text, dict[str, tuple[str, Formula]]()
-        kinds = {name: bool(value.ndim) for name, value in model.parameters.items()} | variable_names(bellman)
+        kinds = {name: bool(value.ndim) for name, value in model.parameters.items()}
+        kinds |= dict.fromkeys(model.by_period, False) | variable_names(bellman)
         later = {NEXT + name: kind for name, kind in variable_names(bellman).items() if NEXT + name not in kinds}
         names = {name: name for name in kinds | later}
         tree = text if text in names else parse(self._with_parts_named(bellman, expected), names | self._part_names)
@@ -60,15 +68,19 @@ class Formula:
         for name, (word, part) in self.parts.items():
             self.today |= part.today
             if word == "E":
-                coupled = model.sectors > 1 and len(model.inequality) > 0
-                self._nodes[name] = Tomorrow.of(bellman, coupled or bool(part.parts))
+                self._nodes[name] = Tomorrow(bellman, part.aggregates(model))
             else:
                 self.ahead |= part.ahead
-        self.steps: int = sum(len(one.weights) for one in self._nodes.values())
+        self.steps: int = sum(map(len, self._nodes.values()))
         """The evaluations of the policy that it takes at each state."""
         self.steps += sum(part.steps for _, part in self.parts.values())
         graph = Graph(model.parameters)
         self._program = graph.program(graph.parse(tree))
+
+    def aggregates(self, model: Equations) -> bool:
+        """Whether it can depend on other sectors' next states."""
+        trees = [tree for name, tree in model.declaration.quantities.items() if name in self.ahead]
+        return model.coupled or bool(self.parts) or any(one[0] in AGGREGATES for one in branches(["add", *trees]))
 
     @property
     def _part_names(self) -> dict[str, str]:
@@ -109,18 +121,22 @@ class Formula:
     def _expectation(
         self, policy: Policy, states: States, choice: Choice, known: Mapping[str, Field], nodes: Tomorrow
     ) -> Array:
-        model, count = policy.model, len(nodes.weights)
-        each = np.repeat(np.arange(len(states)), count)
-        shocks = {name: np.tile(values, (len(states), 1)) for name, values in nodes.shocks.items()}
+        """It is NaN in the last period of a horizon if it needs a later choice."""
+        model, (shocks, weights) = policy.model, nodes.at(states)
+        each = np.repeat(np.arange(len(states)), len(nodes))
         today, chosen = states[each], choice[each]
-        ahead = model.advance(today, chosen.controls, shocks)
+        ahead = advanced(model, today, chosen.controls, shocks)
         if self.ahead - {*model.states, *model.shared}:
+            if horizon := model.declaration.horizon:
+                over = model.named(ahead)[PERIOD][:, 0] >= horizon
+                ahead.own[over], ahead.shared[over] = today.own[over], today.shared[over]
+                weights = np.where(over.reshape(len(states), -1, 1), np.nan, weights)
             chosen = policy.choose(policy.fitted, ahead, chosen)
             if not chosen.solved.all():
                 raise ArithmeticError(f"E({self.text}) cannot be found: next period's maximisation failed")
         later = _variables(policy, ahead, chosen, self.ahead)
         values = {name: known[name][each] for name in self.today} | {NEXT + name: later[name] for name in self.ahead}
-        return nodes.weights @ self.at(policy, today, chosen, values).reshape(len(states), count, -1)
+        return (weights * self.at(policy, today, chosen, values).reshape(len(states), len(nodes), -1)).sum(axis=1)
 
 
 def formulas(bellman: Bellman, texts: Mapping[str, str], key: str) -> dict[str, Formula]:

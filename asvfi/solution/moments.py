@@ -13,9 +13,10 @@ from asvfi.errors import InputError
 from asvfi.models.equations import Array, States
 from asvfi.settings import MomentSettings, SampleSettings
 from asvfi.solution.fast import Policies, Policy
-from asvfi.solution.formulas import Formula, evaluated, formulas, variable_names
+from asvfi.solution.formulas import Formula, evaluated, formulas, series_names
+from asvfi.solution.shocks import seeded_shocks
 from asvfi.solution.statistics import Estimate, Moment, Series, pair_sums
-from asvfi.solution.trajectories import Trajectories, check_size, follow, seeded_shocks
+from asvfi.solution.trajectories import Trajectories, check_size, follow, periods_left
 
 WIDTH, LEAST_PATHS, GIVEN_PATHS = 4096, 16, 32
 """Paths times sectors side by side, and the fewest paths. With a given number of periods, there are `GIVEN_PATHS`."""
@@ -75,7 +76,10 @@ def planned(
     paths = given.paths or (GIVEN_PATHS if given.periods else max(WIDTH // (model.sectors * steps), LEAST_PATHS))
     paths, numbers = max(paths, len(start)), model.sectors * steps
     check_size(model, paths * (given.periods or BLOCK))
-    periods = (given.burn_in or USUAL_BURN_IN) + (given.periods or 4 * BLOCK)
+    if (left := periods_left(model, start)) is not None:
+        early = given.burn_in or 0
+        given = given.model_copy(update={"burn_in": early, "periods": given.periods or max(left - early, 2)})
+    periods = min((given.burn_in or USUAL_BURN_IN) + (given.periods or 4 * BLOCK), left or MOST_BURN_IN)
     policy = policies.along_paths(
         start, paths * steps, periods, max(policies.tolerance, POLICY_SHARE * given.precision)
     )
@@ -143,7 +147,7 @@ def estimated(
 
 def prepare(bellman: Bellman, settings: MomentSettings) -> tuple[dict[str, Formula], dict[str, dict[str, Moment]]]:
     """The formulas by their text, and each variable's moments by their label. Bad settings raise."""
-    texts = settings.expressions or {name: name for name in variable_names(bellman, prices=False)}
+    texts = settings.expressions or series_names(bellman, prices=False)
     if settings.lags and not settings.reference:
         raise InputError("lags need a `reference`, the variable with which the others are correlated")
     rows: dict[str, dict[str, Moment]] = {}

@@ -45,7 +45,7 @@ class Column:
 
 
 def _column(place: int, axis: Axis, values: Array) -> Column:
-    low, high = float(values.min()), float(values.max())
+    axis, low, high = Axis(axis.low, axis.high, axis.warp), float(values.min()), float(values.max())
     room = _ROUNDING * (axis.high - axis.low)
     width = float(np.ptp(Column(0, axis, 0, 0, False).coordinate([np.array([low, high])]))) / 2
     counted = values.ravel()[:: 1 + 2 * (values.size // _VALUES_COUNTED)]
@@ -94,7 +94,7 @@ class PolicyBasis:
     centre: Array
 
     @staticmethod
-    def over(model: Equations, box: Box, pool: States, count: int, coupled: bool) -> "PolicyBasis":
+    def over(model: Equations, box: Box, pool: States, count: int) -> "PolicyBasis":
         """At most `count` terms, in the coordinates of the training `box`."""
         traits = model.sector_traits()[:, None]
         axes = box.axes + [Axis(trait.min(), trait.max()).widened(RADIUS) for trait in traits]
@@ -103,7 +103,7 @@ class PolicyBasis:
         inside = [one for one in columns if not one.alike] or [one for one in columns if one.most_degree][::2]
         outside = [one for one in columns if one not in inside]
         costs = [one.cost for one in inside]
-        moments = coupled and not all(one.alike for one in columns)
+        moments = model.coupled and not all(one.alike for one in columns)
         degrees = cheapest(costs, [one.most_degree for one in inside], min(count, MOST_MOMENTS) if moments else count)
         few = pool[:: 1 + len(pool) // max(MOMENT_NUMBERS // model.sectors, 2 * MOST_MOMENTS)]
         for _ in range(1 + moments):  # again, from the means of only those functions that are kept

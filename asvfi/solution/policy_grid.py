@@ -102,7 +102,7 @@ def _interpolated(values: Array, cell: Array, ways: list[tuple[int, Array]]) -> 
 
 @dataclass(frozen=True)
 class PolicyGrid:
-    """By node or cell: the `values` of the unknowns and prices, the `errors`, and `pushes` onto bounds that hold there."""
+    """By node or cell: the unknowns' and prices' `values`, the `errors`, and `pushes` onto the bounds that hold."""
 
     bellman: Bellman
     grid: Grid

@@ -8,7 +8,7 @@ from asvfi.bellman.operator import Bellman, Choice
 from asvfi.models.equations import Array, States, stack
 from asvfi.value.function import ValueFunction
 
-_ON_BOUND = 1e-9
+_ON_BOUND, _NEGLIGIBLE, _TINY = 1e-9, 1e-9, 1e-100
 
 
 def binding(bellman: Bellman, states: States, controls: Array) -> Array:
@@ -28,7 +28,7 @@ def relative_errors(choice: Choice, exact: Choice) -> Array:
     for found, true in ((choice.controls, exact.controls), (choice.prices[:, :, None], exact.prices[:, :, None])):
         if (size := np.abs(true[both])).size:
             size = np.maximum(size, size.mean(axis=(0, 2), keepdims=True))
-            errors = np.abs(found[both] - true[both]) / np.where(size > 0, size, 1)
+            errors = np.abs(found[both] - true[both]) / (size + _NEGLIGIBLE * size.max() + _TINY)
             worst[both] = np.maximum(worst[both], errors.max(axis=(1, 2)))
     return worst
 
@@ -45,13 +45,17 @@ def _priced_bounds(bellman: Bellman) -> dict[str, Bound]:
 
 def price_names(bellman: Bellman) -> dict[str, bool]:
     """Each price, and whether it has a value for each sector."""
-    coupling = [f"coupling_price_{n + 1}" for n in range(len(bellman.model.declaration.coupling))]
-    return dict.fromkeys(coupling, False) | dict.fromkeys(_priced_bounds(bellman), True)
+    model = bellman.model
+    found = {f"coupling_price_{n + 1}": False for n in range(len(model.declaration.coupling))}
+    found |= {f"constraint_price_{n + 1}": place not in model.tied for n, place in enumerate(model.multipliers)}
+    return found | {name: not model.is_shared(model.controls[b.unknown]) for name, b in _priced_bounds(bellman).items()}
 
 
 def shadow_prices(bellman: Bellman, fitted: ValueFunction, states: States, choice: Choice) -> dict[str, Array]:
-    """By name: (points,) for a constraint on the whole economy, and else (points, sectors)."""
-    model, found = bellman.model, list(choice.prices.T[: len(bellman.model.declaration.coupling)])
+    """By name: (points, sectors), or (points,) for a constraint on the whole economy, whose copies' prices add up."""
+    model = bellman.model
+    found = [*choice.prices.T[: len(model.declaration.coupling), :, None]]
+    found += [choice.controls[:, place] for place in model.multipliers]
     if bounds := _priced_bounds(bellman).values():
         count, sides = len(model.controls), binding(bellman, states, choice.controls)
         slopes, held = np.zeros(sides[:, :count].shape), np.flatnonzero(sides[:, :count].any(axis=(1, 2)))
@@ -60,4 +64,5 @@ def shadow_prices(bellman: Bellman, fitted: ValueFunction, states: States, choic
                 at = expand(model, fitted, bellman.rule, states[which], choice.controls[which], choice.prices[which])
             slopes[which] = stack(at.gradient[:count], len(which), model.sectors) * (sides[which, :count] != 0)
         found += [np.maximum(bound.outwards * slopes[:, bound.unknown], 0) for bound in bounds]
-    return dict(zip(price_names(bellman), found, strict=True))
+    named = zip(price_names(bellman).items(), found, strict=True)
+    return {name: values if by_sector else values.sum(axis=1) for (name, by_sector), values in named}

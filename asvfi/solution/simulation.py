@@ -1,31 +1,30 @@
 """Simulated paths and impulse responses, as datasets."""
 
 import re
-from collections import deque
 from collections.abc import Mapping
 
 import numpy as np
 import xarray as xr
 
-from asvfi.bellman.box import Box
 from asvfi.bellman.operator import Bellman
-from asvfi.bellman.paths import Shocks
 from asvfi.errors import InputError
 from asvfi.models.equations import Array, Equations, States
 from asvfi.settings import SimulationSettings
 from asvfi.solution import moments
 from asvfi.solution.fast import Policies, Policy
-from asvfi.solution.formulas import Formula, evaluated, formulas, variable_names
-from asvfi.solution.trajectories import Trajectories, check_size, follow, seeded_shocks
+from asvfi.solution.formulas import Formula, evaluated, formulas, series_names
+from asvfi.solution.queries import start_states
+from asvfi.solution.shocks import advanced, impulses, replayed, seeded_shocks
+from asvfi.solution.trajectories import Trajectories, check_size, follow, periods_left
 
 _DIMENSIONS = {"path", "period", "sector", "shock", "horizon", "statistic", "status"}
 
 
 def _series(bellman: Bellman, settings: SimulationSettings) -> dict[str, Formula]:
-    names = variable_names(bellman)
+    names = series_names(bellman)
     for name in sorted(set(settings.expressions) & {*names, *_DIMENSIONS}):
         raise InputError(f"expressions: the name {name!r} is taken in the results; choose another")
-    return formulas(bellman, {name: name for name in names} | settings.expressions, "expressions")
+    return formulas(bellman, names | settings.expressions, "expressions")
 
 
 def _sectors_hit(model: Equations, settings: SimulationSettings) -> Array:
@@ -58,27 +57,21 @@ def _dataset(policy: Policy, found: Trajectories, series: Mapping[str, Formula])
 def paths(
     policies: Policies, settings: SimulationSettings, seed: int, start: States, given: dict[str, Array] | None = None
 ) -> xr.Dataset:
-    """Paths under random shocks, or under those `given` as (periods, paths, width), after which none follows.
+    """Paths under random shocks, or under those `given` as (periods, paths, width).
 
     Several starts give one path each, unless more paths are asked for. The attribute `policy_gap` is the fast policy's
     largest error at a sample of these very states. If that is above the tolerance, the exact policy takes over.
     """
-    model, counts = policies.exact.model, {values.shape[1] for values in (given or {}).values()} - {1}
-    count, series = max(settings.paths, len(start), *counts), _series(policies.exact.bellman, settings)
-    if counts - {count}:
-        raise InputError(f"shocks: they are for {min(counts)} paths, and there are {count}")
+    model, series = policies.exact.model, _series(policies.exact.bellman, settings)
+    count = max(settings.paths, len(start), *(values.shape[1] for values in (given or {}).values()))
     check_size(model, count * settings.periods)
-
-    def shocks() -> Shocks:
-        if given is None:
-            return seeded_shocks(model, count, [seed, 2000])
-        return lambda t: {
-            n: np.broadcast_to(s[t] if t < len(s) else 0.0, (count, s.shape[2])) for n, s in given.items()
-        }
-
-    fast = policies.along_paths(start, count, settings.burn_in + settings.periods, settings.tolerance)
+    if (most := min((len(values) + 1 for values in (given or {}).values()), default=np.inf)) < settings.periods:
+        raise InputError(f"shocks: they reach to period {most - 1}, so `periods` can be at most {most}")
+    starts, periods = start[np.arange(count) % len(start)], settings.burn_in + settings.periods
+    fast = policies.along_paths(start, count, min(periods, periods_left(model, start) or periods), settings.tolerance)
     for policy in (fast, policies.exact):
-        found = follow(policy, start[np.arange(count) % len(start)], shocks(), settings.periods, settings.burn_in)
+        shocks = seeded_shocks(model, count, [seed, 2000]) if given is None else replayed(model, given, starts)
+        found = follow(policy, starts, shocks, settings.periods, settings.burn_in)
         if (gap := policy.audit(*found.points())) <= policy.tolerance:
             break
     return _dataset(policy, found, series).assign_attrs(policy_gap=gap)
@@ -92,14 +85,14 @@ def impulse_responses(policy: Policy, settings: SimulationSettings, start: State
     model, series = policy.model, _series(policy.bellman, settings)
     if len(start) != 1:
         raise InputError(f"impulse responses start from one state, and got {len(start)}")
-    names, hit = model.shocks + model.common_shocks, _sectors_hit(model, settings)
-    rest, choice = deque(policy.walk(start, settings.burn_in + 1, lambda _: {}), maxlen=1)[0]
-    impulses = {name: np.zeros((len(names) + 1, model.sectors if name in model.shocks else 1)) for name in names}
-    for place, name in enumerate(names):
-        impulses[name][place + 1, hit if name in model.shocks else 0] = settings.shock_size
+    hit, periods, burn_in = _sectors_hit(model, settings), settings.response_periods, settings.burn_in
+    if (left := periods_left(model, start)) is not None:
+        periods, burn_in = max(min(periods, left - 1), 1), 0
+    rest, choice = follow(policy, start, lambda _: {}, 1, burn_in).points()
+    names, values = impulses(model, rest, settings.shock_size, hit)
     copies = np.zeros(len(names) + 1, int)
-    moved = model.advance(rest[copies], choice.controls[copies], impulses)
-    both = _dataset(policy, follow(policy, moved, lambda _: {}, settings.response_periods), series)
+    moved = advanced(model, rest[copies], choice.controls[copies], values)
+    both = _dataset(policy, follow(policy, moved, lambda _: {}, periods), series)
     return (
         (both.isel(path=slice(1, None)) - both.isel(path=0))
         .rename(path="shock")
@@ -112,7 +105,9 @@ def summary(policies: Policies, settings: SimulationSettings, seed: int) -> xr.D
 
     An economy that is not `ergodic` gets the moments of the paths' stretch of time.
     """
-    start = Box.declared(policies.exact.model).centre(1, policies.exact.model.sectors)
+    start = start_states(policies.exact.model, policies.box, {})
+    if left := periods_left(policies.exact.model, start):
+        settings = settings.model_copy(update={"periods": min(settings.periods, left), "burn_in": 0})
     simulated = paths(policies, settings, seed, start)
     responses = impulse_responses(policies.exact, settings, start).rename(period="horizon")
     try:

@@ -13,18 +13,20 @@ from pydantic import ValidationError
 from asvfi import storage
 from asvfi.bellman.operator import Choice
 from asvfi.errors import InputError
+from asvfi.models.calibrated import PERIOD
 from asvfi.models.equations import Array, States
 from asvfi.settings import Distribution, MomentSettings, QuantitySettings, Settings, SimulationSettings
 from asvfi.solution import moments, simulation
 from asvfi.solution.bands import Bands
 from asvfi.solution.effects import effects
 from asvfi.solution.fast import Policies
-from asvfi.solution.formulas import evaluated, formulas, variable_names
+from asvfi.solution.formulas import evaluated, formulas, series_names
 from asvfi.solution.migration import migrated
 from asvfi.solution.prices import shadow_prices
 from asvfi.solution.queries import named_states, start_states
+from asvfi.solution.shocks import given_shocks
 from asvfi.solution.steady import steady_state
-from asvfi.solution.trajectories import given_shocks
+from asvfi.solution.trajectories import periods_left
 from asvfi.solver import checkpoints
 from asvfi.solver.design import own_coordinates
 from asvfi.value.function import ValueFunction
@@ -72,17 +74,18 @@ class Solution:
         return self._bands.of_value(self.fitted, self._draws, self.states(**states))
 
     def marginal_value(self, /, **states: ArrayLike) -> xr.Dataset:
-        """The value's derivative by each own state, over (point, sector)."""
-        gradient = self.choose(self.states(**states)).gradient
-        return _by_point(dict(zip(self.model.states, gradient.swapaxes(0, 1), strict=True)))
+        """The value's derivative by each own state, over (point, sector), and by each shared one that choices move."""
+        slopes = zip(self.model.states, self.choose(self.states(**states)).gradient.swapaxes(0, 1), strict=True)
+        shared, chains = self.model.is_shared, self.model.chains
+        return _by_point({name: g.sum(axis=1) if shared(name) else g for name, g in slopes if name not in chains})
 
     def policy(self, /, **states: ArrayLike) -> xr.Dataset:
         """Each control, `next_<state>` before shocks and each shadow price, from solving the maximisation."""
         at = self.states(**states)
-        return _by_point(self._policy(at, self.choose(at)))
+        return self._with_prices(at, self.choose(at))
 
     def policy_std(self, /, **states: ArrayLike) -> xr.Dataset:
-        """The standard deviation of each variable of `policy`: the value's, carried through the maximisation."""
+        """The standard deviation of each control and next state: the value's, carried through the maximisation."""
         at = self.states(**states)
         choice = self.choose(at)
         policy = self._policy(at, choice)
@@ -94,7 +97,7 @@ class Solution:
         """As `policy`, for large batches, to within a relative `tolerance`; see docs/simulation.md."""
         at, tolerance = self.states(**states), _checked(SimulationSettings, tolerance=tolerance).tolerance
         choice = self.policies.over_box(len(at), tolerance).choose(self.fitted, at)
-        return _by_point(self._policy(at, _all_solved(choice)))
+        return self._with_prices(at, _all_solved(choice))
 
     def evaluate(self, expression: str, /, **states: ArrayLike) -> xr.DataArray:
         """An expression under the exact policy, over (point, sector). It may use prices, total, mean and E."""
@@ -109,7 +112,7 @@ class Solution:
         """States, controls, quantities and prices over (sector,), where the policy rests while no shock arrives."""
         if len(first := self._start(start)) != 1:
             raise InputError(f"the steady state is sought from one state, and got {len(first)}")
-        wanted = formulas(self.bellman, {name: name for name in variable_names(self.bellman)}, "")
+        wanted = formulas(self.bellman, series_names(self.bellman), "")
         return _by_point(evaluated(wanted, self.policies.exact, *steady_state(self.policies.exact, first))).isel(
             point=0
         )
@@ -126,12 +129,13 @@ class Solution:
         **start: ArrayLike,
     ) -> xr.Dataset:
         """States, controls, quantities and prices over (path, period, sector); see docs/simulation.md."""
-        given = None if shocks is None else given_shocks(self.model, shocks)
+        given, first = None if shocks is None else given_shocks(self.model, shocks), self._start(start)
         if periods is None:
-            periods = 1 + len(next(iter(given.values()))) if given else SimulationSettings().periods
+            periods = 1 + len(next(iter(given.values()))) if given else periods_left(self.model, first)
+        periods = SimulationSettings().periods if periods is None else periods
         options = {"expressions": _by_name(expressions), "tolerance": tolerance}
         settings = _checked(SimulationSettings, periods=periods, paths=paths, burn_in=0, **options)
-        return simulation.paths(self.policies, settings, seed, self._start(start), given)
+        return simulation.paths(self.policies, settings, seed, first, given)
 
     def impulse_responses(
         self,
@@ -173,7 +177,7 @@ class Solution:
         """How a quantity depends on the uncertain parameters. The keywords are those of the config's `quantity`."""
         quantity = _checked(QuantitySettings, expression=expression, **settings)
         uncertain = {name: Distribution(**given) for name, given in json.loads(self.dataset.attrs["uncertain"]).items()}
-        return effects(self.bellman, self.fitted, uncertain, quantity, seed)
+        return effects(self.policies, uncertain, quantity, seed)
 
     def _start(self, given: dict[str, Any]) -> States:
         if not len(start := start_states(self.model, self._box, given)):
@@ -181,11 +185,18 @@ class Solution:
         return start
 
     def _policy(self, states: States, choice: Choice) -> dict[str, Array]:
-        model, moved = self.model, self.model.advance(states, choice.controls)
-        found = dict(zip(model.controls, choice.controls.swapaxes(0, 1), strict=False))
-        ahead = zip(model.states + model.shared, [*moved.own.swapaxes(0, 1), *moved.shared.T], strict=True)
-        found = {f"next_{name}": values for name, values in ahead if name not in model.declaration.uncertain} | found
-        return found | shadow_prices(self.bellman, self.fitted, states, choice) | found
+        model, declared = self.model, self.model.declaration
+        ahead, now = model.named(model.advance(states, choice.controls)), model.named(states, choice.controls)
+        moving = [
+            name for name in model.states + model.shared if name not in (*declared.uncertain, *model.chains, PERIOD)
+        ]
+        columns = [(f"next_{name}", name, ahead) for name in moving] + [(name, name, now) for name in model.controls]
+        found = {key: at[name][:, 0] if model.is_shared(name) else at[name] for key, name, at in columns}
+        return found
+
+    def _with_prices(self, states: States, choice: Choice) -> xr.Dataset:
+        found, prices = self._policy(states, choice), shadow_prices(self.bellman, self.fitted, states, choice)
+        return _by_point(found | {name: values for name, values in prices.items() if name not in found})
 
     def choose(self, states: States) -> Choice:
         """The maximum at each state. It raises rather than return a failed one."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from asvfi.bellman.operator import Choice
+from asvfi.errors import InputError
 from asvfi.models.equations import States
 from asvfi.solution.fast import Policy
 from asvfi.solution.trajectories import Trajectories
@@ -21,6 +22,8 @@ def steady_state(policy: Policy, start: States) -> tuple[States, Choice]:
     extrapolation, if that mix does move less and lies ahead.
     """
     model, states, last = policy.model, start, np.inf
+    if model.declaration.horizon:
+        raise InputError("a model with a horizon has no steady state")
     widths = [axis.high - axis.low for axis in policy.bellman.box.axes]
 
     def flat(batch: States) -> np.ndarray:

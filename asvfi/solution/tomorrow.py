@@ -1,48 +1,63 @@
 """Next period's shocks as nodes and weights for the whole economy, for the expectation of any expression."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import ndtri
 
 from asvfi.bellman.operator import Bellman
-from asvfi.bellman.quadrature import Quadrature, Rungs
-from asvfi.models.equations import Array
+from asvfi.bellman.quadrature import Quadrature, Rungs, may_join
+from asvfi.models.equations import Array, Equations, States
 from asvfi.solver.nodes import MOST_JOINT_SHOCKS, checking_rungs
 
-PAIRS = 32
+PAIRS, DISCRETE_PAIRS = 32, 250
 """Antithetic pairs of own shocks, where so many sectors interact that no rule over all their shocks is affordable."""
 LEAST_RUNG = 2
 
 
-@dataclass(frozen=True)
-class Tomorrow:
-    """Each shock is (nodes, sectors or 1)."""
+def _balanced(model: Equations) -> dict[str, Array]:
+    """Draws (nodes, sectors) of each own shock.
 
-    shocks: dict[str, Array]
-    weights: Array
-
-    @staticmethod
-    def of(bellman: Bellman, together: bool) -> "Tomorrow":
-        """Unless the sectors' own shocks matter `together`, all sectors can be at the same node."""
-        model, finer = bellman.model, checking_rungs(bellman)
-        own = len(model.shocks) * model.sectors * (together and model.sectors > 1)
-        rungs = Rungs(max(finer.outer, LEAST_RUNG), max(finer.inner, LEAST_RUNG), 0 < own <= MOST_JOINT_SHOCKS)
-        rule = Quadrature.of(model, rungs)
-        shocks, inner = dict(rule.shocks), rule.inner.weights
-        if own > MOST_JOINT_SHOCKS:
-            nodes, inner = _balanced(own).reshape(2 * PAIRS, -1, model.sectors), np.full(2 * PAIRS, 0.5 / PAIRS)
-            shocks |= dict(zip(model.shocks, nodes.swapaxes(0, 1), strict=True))
-        weights = np.outer(rule.outer.weights, inner)
-        widths = dict.fromkeys(model.shocks, model.sectors) | dict.fromkeys(model.common_shocks, 1)
-        flat = {name: np.broadcast_to(shocks[name], (*weights.shape, n)).reshape(-1, n) for name, n in widths.items()}
-        return Tomorrow(flat, weights.ravel())
-
-
-def _balanced(count: int) -> Array:
-    """Draws (2 * PAIRS, count) with no odd moments and unit variances, and as uncorrelated as their number allows."""
-    strata = np.tile(ndtri((np.arange(PAIRS) + 0.5) / PAIRS), (count, 1))
-    rng = np.random.default_rng(6000)
-    left, _, right = np.linalg.svd(rng.permuted(strata, axis=1).T * rng.choice([-1, 1], (PAIRS, count)), False)
+    Normal ones have no odd moments and unit variances, and are as uncorrelated as their number allows. Those behind a
+    discrete shock are a Latin hypercube.
+    """
+    pairs = DISCRETE_PAIRS if model.processes.keys() & model.shocks else PAIRS
+    rng, count = np.random.default_rng(6000), len(model.shocks) * model.sectors
+    left, _, right = np.linalg.svd(rng.standard_normal((pairs, count)), full_matrices=False)
     half = left @ right
-    return np.vstack([half, -half]) / np.sqrt(np.mean(half**2, axis=0))
+    normal = np.vstack([half, -half]) / np.sqrt(np.mean(half**2, axis=0))
+    strata = ndtri((normal.argsort(axis=0).argsort(axis=0) + rng.random(count)) / len(normal))
+    return {
+        name: (strata if name in model.processes else normal)[:, place :: len(model.shocks)]
+        for place, name in enumerate(model.shocks)
+    }
+
+
+class Tomorrow:
+    """Unless the sectors' own shocks matter `together`, all sectors can be at the same node."""
+
+    def __init__(self, bellman: Bellman, together: bool) -> None:
+        self.model, finer = (model := bellman.model), checking_rungs(bellman)
+        joint = may_join(model, MOST_JOINT_SHOCKS)
+        self._rule = Quadrature.of(model, Rungs(max(finer.outer, LEAST_RUNG), max(finer.inner, LEAST_RUNG), joint))
+        self._draws = _balanced(model) if together and model.sectors > 1 and model.shocks and not joint else {}
+        self._shape = len(self._rule.outer), len(next(iter(self._draws.values()), self._rule.inner))
+
+    def __len__(self) -> int:
+        return self._shape[0] * self._shape[1]
+
+    def at(self, states: States) -> tuple[dict[str, Array], Array]:
+        """Each shock's values (points * nodes, sectors or 1), and the weights (points, nodes, sectors or 1)."""
+        model, rule = self.model, self._rule.at(self.model, states)
+        named = {name: values[:, None, None] for name, values in model.named(states).items() if name in model.chains}
+        values = rule.shocks | {
+            name: model.processes[name].drawn(named, draws) if name in model.processes else draws
+            for name, draws in self._draws.items()
+        }
+
+        def on_nodes(field: Array) -> Array:
+            return np.broadcast_to(field, (len(states), *self._shape, field.shape[-1])).reshape(
+                len(states), len(self), -1
+            )
+
+        inner = 1 / self._shape[1] if self._draws else rule.inner_weights
+        flat = {name: on_nodes(field).reshape(-1, field.shape[-1]) for name, field in values.items()}
+        return flat, on_nodes(rule.outer_weights[:, :, None, None] * inner)

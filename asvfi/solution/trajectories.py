@@ -5,16 +5,16 @@ each from the end of the one before it in the last pass, until all of them join.
 few passes. One that does not needs a pass a segment, and gets the same path.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from asvfi.bellman.operator import Choice
-from asvfi.bellman.paths import Shocks, random_shocks
-from asvfi.errors import InputError, nearest
+from asvfi.bellman.paths import Shocks
+from asvfi.errors import InputError
+from asvfi.models.calibrated import PERIOD
 from asvfi.models.equations import Array, Equations, States
 from asvfi.solution.fast import CALL_WORK, Policy
 
@@ -25,7 +25,6 @@ MEMORY = 500
 JOINED = 1e-10
 """The largest gap between two segments, as a share of each state's range."""
 LEAST_SEGMENTS = 4
-_DRAWN_AT_ONCE = 16_384
 
 
 def check_size(model: Equations, states: int) -> None:
@@ -38,44 +37,10 @@ def check_size(model: Equations, states: int) -> None:
         )
 
 
-def seeded_shocks(model: Equations, paths: int, seed: list[int], copies: int = 1) -> Shocks:
-    """Random shocks, to be asked for period by period. Each of so many `copies` of the paths meets the same ones."""
-    periods = max(1, _DRAWN_AT_ONCE // (paths * model.sectors))
-    draw, block, place = random_shocks(model, periods * paths, np.random.default_rng(seed)), {}, 0
-
-    def shocks(_: int) -> dict[str, Array]:
-        nonlocal block, place
-        if not place:
-            block = {name: values.reshape(periods, paths, -1) for name, values in draw(0).items()}
-        found, place = {name: values[place] for name, values in block.items()}, (place + 1) % periods
-        return found if copies == 1 else {name: np.tile(values, (copies, 1)) for name, values in found.items()}
-
-    return shocks
-
-
-def given_shocks(model: Equations, given: Mapping[str, ArrayLike]) -> dict[str, Array]:
-    """A user's shocks, checked, each as (periods, paths, sectors or 1)."""
-    found, known = {}, model.shocks + model.common_shocks
-    for name, entries in given.items():
-        if name not in known:
-            raise InputError(f"shocks: no shock {name!r} moves this model; {nearest(str(name), known)}")
-        try:
-            values = np.asarray(entries, float)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"shocks: {name} must be numbers: {error}") from None
-        own = name in model.shocks
-        shaped = values if own and (values.ndim > 1 or model.sectors > 1) else values[..., None]
-        if shaped.ndim not in (2, 3) or shaped.shape[-1] != (model.sectors if own else 1) or not shaped.size:
-            last = f", {model.sectors}" * own
-            raise InputError(
-                f"shocks: {name} must have shape (periods{last or ','}) or (paths, periods{last}), and has {values.shape}"
-            )
-        if not np.isfinite(values).all():
-            raise InputError(f"shocks: {name} holds a NaN or an infinity")
-        found[name] = shaped[:, None] if shaped.ndim == 2 else shaped.swapaxes(0, 1)
-    if len({len(one) for one in found.values()}) > 1 or len({one.shape[1] for one in found.values()} - {1}) > 1:
-        raise InputError("shocks: all must have the same numbers of periods and of paths")
-    return found
+def periods_left(model: Equations, start: States) -> int | None:
+    """Before the horizon, if there is one, from the latest of the starts."""
+    horizon = model.declaration.horizon
+    return horizon and horizon - int(model.named(start)[PERIOD].max())
 
 
 @dataclass(frozen=True)
@@ -120,8 +85,10 @@ class Trajectories:
 def follow(policy: Policy, start: States, shocks: Shocks, periods: int, burn_in: int = 0) -> Trajectories:
     """One path from each start, without its first `burn_in` periods."""
     whole = burn_in + periods
+    if (left := periods_left(policy.model, start)) is not None and whole > left:
+        raise InputError(f"the horizon leaves {left} periods, and the simulation would take {whole}")
     length = int(np.sqrt(whole * MEMORY * len(start) * policy.model.sectors / CALL_WORK))
-    if whole < LEAST_SEGMENTS * max(length, MEMORY / 2):
+    if policy.model.declaration.horizon or whole < LEAST_SEGMENTS * max(length, MEMORY / 2):
         return Trajectories.of(islice(policy.walk(start, whole, shocks), burn_in, None), periods).checked()
     return _in_segments(policy, start, shocks, whole, length).mapped(lambda array: array[burn_in:whole]).checked()
 
