@@ -10,8 +10,9 @@ from typing import Any
 import jinja2
 import xarray as xr
 
+from asvfi import storage
 from asvfi.report import tables
-from asvfi.report.summary import Account
+from asvfi.report.summary import Account, with_calibrations
 
 _TONES = ["bad", "good", "aside"]
 _PRIVATE = ("results", "cluster")
@@ -37,10 +38,17 @@ def _figures(captions: Path) -> list[dict[str, Any]]:
     return list(figures)
 
 
+def _calibration(run: Path, case: str) -> xr.Dataset:
+    found = storage.read(run / case / "calibration.nc")
+    return found.assign(advice=_mailable(found["advice"].item())) if "advice" in found else found
+
+
 def render(name: str, account: Account, drawn: list[str], captions: list[Path], stamped: xr.Dataset) -> dict[str, str]:
     """The files, by name. `captions` list each group of figures, and `stamped` gives the config and the versions."""
     config = {key: value for key, value in json.loads(stamped.attrs["config"]).items() if key not in _PRIVATE}
     verdicts = [replace(verdict, words=_mailable(verdict.words)) for verdict in account.verdicts]
+    if config.get("calibration"):
+        account = with_calibrations(account, {one.name: _calibration(captions[0].parents[2], one.name) for one in verdicts})
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("asvfi.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )

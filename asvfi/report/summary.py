@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,8 @@ _CASE_COLUMNS = (
 )
 _OUTPUT_COLUMNS = ("status", "surrogate_dimension", "rmse", "nrmsd", "coverage", "fit_seconds")
 _INPUT_COLUMNS = ("activity_score", "sobol_first", "sobol_total", "shapley", "mean_derivative")
+_PARAMETER_COLUMNS = ("estimate", "standard_error", "simulation_error", "low", "high")
+_TARGET_COLUMNS = ("target_value", "target_error", "model_value", "model_error")
 _LISTED_INPUTS = 20
 
 
@@ -45,11 +47,18 @@ class Listing:
 
 
 @dataclass(frozen=True)
+class Calibrated:
+    verdict: Verdict
+    listings: list[Listing]
+
+
+@dataclass(frozen=True)
 class Account:
     headline: str
     verdicts: list[Verdict]
     summary: Listing
     sensitivities: list[Listing]
+    calibrations: tuple[Calibrated, ...] = ()
 
 
 def _frame(dataset: xr.Dataset, names: tuple[str, ...], dimensions: list[str]) -> pd.DataFrame:
@@ -101,6 +110,25 @@ def _sensitivity(name: str, result: xr.Dataset, remark: str = "") -> Listing:
         words += f" The {_LISTED_INPUTS} most influential of {len(table)} inputs are listed."
         table = table.nlargest(_LISTED_INPUTS, "shapley" if "shapley" in table else "sobol_total")
     return Listing(name, words.strip(), table)
+
+
+def _calibrated(name: str, found: xr.Dataset) -> Calibrated:
+    """A parameter that is not identified has no estimate."""
+    status, shown = found["status"].item(), found.assign(estimate=found["estimate"].where(found["identified"]))
+    words = found["advice"].item() or "A solve at these values meets every target."
+    listings = [
+        Listing("Parameters", "Standard errors come from those of the targets.", _frame(shown, _PARAMETER_COLUMNS, ["parameter"])),
+        Listing("Targets", "The model's moments at the estimate.", _frame(shown, _TARGET_COLUMNS, ["target"])),
+    ]
+    return Calibrated(Verdict(name, "good" if found.attrs["accepted"] else "bad", status, words), listings)
+
+
+def with_calibrations(account: Account, found: Mapping[str, xr.Dataset]) -> Account:
+    """`found` holds each case's calibration.nc. One that failed goes into the headline."""
+    calibrations = tuple(_calibrated(name, one) for name, one in found.items() if "estimate" in one)
+    failed = [one.verdict for one in calibrations if one.verdict.tone == "bad"]
+    more = f" The calibration of {failed[0].name} is {failed[0].status}." if failed else ""
+    return replace(account, headline=account.headline + more, calibrations=calibrations)
 
 
 def of_model(errors: xr.Dataset, comparisons: set[str], effects: Mapping[str, xr.Dataset]) -> Account:

@@ -24,6 +24,15 @@ _COLUMNS = {
     "sobol_total": ("total Sobol", ".4f"),
     "shapley": ("Shapley effect", ".4f"),
     "mean_derivative": ("mean derivative", ".4g"),
+    "estimate": ("estimate", ".5g"),
+    "standard_error": ("standard error", ".2g"),
+    "simulation_error": ("simulation error", ".2g"),
+    "low": ("from", ".5g"),
+    "high": ("to", ".5g"),
+    "target_value": ("value", ".5g"),
+    "target_error": ("standard error", ".2g"),
+    "model_value": ("in the model", ".5g"),
+    "model_error": ("simulation error", ".2g"),
 }
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}

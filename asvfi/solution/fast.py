@@ -44,7 +44,11 @@ PILOT_SHOCKS = (0.9, 1.3)
 PILOT_ERROR = 1e-3
 """Pilots are repeated while the policy that they followed was further off than this."""
 MOST_PILOTS, PILOTS_WITH_KINKS, PILOT_LEVELS = 5, 2, 3
-PILOT_LENIENCY = 4.0
+PILOT_LENIENCY, MOST_LENIENCY, SPARE_SHARE = 4.0, 2.0, 1 / 3
+"""A fit reaches beyond its data until its polynomials have grown by exp(leniency). Outside the pilots, that is this
+power of the factor by which it beats the tolerance."""
+JITTER = 0.05
+"""Uncertain parameters are moved by this share of their range, so that a fit holds between the pilots' values too."""
 CALL_WORK, STATE_WORK = 1200, 2
 """Work is in sectors maximised. A call of the maximisation costs so many more, and so does each of its states."""
 FIT_WORK, PILOT_WORK = 2e-5, (0.08, 0.5)
@@ -144,7 +148,8 @@ class _Search:
                 if share > FINE_GRID:
                     break
             elif step.error <= MARGIN * tolerance:
-                return replace(step, tolerance=tolerance)
+                spare = np.log(MARGIN * tolerance / max(step.error, np.finfo(float).eps))
+                return replace(step, tolerance=tolerance, lenient=min(SPARE_SHARE * spare, MOST_LENIENCY))
         return best
 
     def _fits(self) -> Iterator[float | Policy]:
@@ -190,7 +195,13 @@ class _Search:
     def _drawn(self, pool: States, size: int) -> States:
         """States of the pool, more of them from its early part, in which paths still move towards their rest."""
         states = pool[(len(pool) * self.rng.random(size) ** (2 if self.start else 1)).astype(int)]
-        return states if self.exact.model.coupled else _filled(pool, states, self.rng)
+        if not self.exact.model.coupled:
+            return _filled(pool, states, self.rng)
+        for place in range(-len(self.exact.model.declaration.uncertain), 0):
+            low, high = pool.shared[:, place].min(), pool.shared[:, place].max()
+            moved = states.shared[:, place] + JITTER * (high - low) * self.rng.standard_normal(size)
+            states.shared[:, place] = np.clip(moved, low, high)
+        return states
 
     def _solved(self, states: States, near: Policy) -> tuple[States, Choice, float]:
         """The states at which the maximisation succeeds, its choices there, and the error of the policy `near`."""

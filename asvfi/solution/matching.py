@@ -29,7 +29,7 @@ SEARCH_WIDTH, LEAST_PATHS = 256, 4
 """Paths times sectors of the search's simulation, and its fewest paths."""
 SCANNED, SPANNING = 32, 128
 """Sobol points of the parameters from the best of which the search starts, and over which its policy is fitted."""
-STEP, LEAST_STEP, MOST_STEPS = 1e-3, 1e-5, 40
+STEP, LEAST_STEP, MOST_STEPS = 1e-3, 1e-4, 40
 """The finite difference, and the step at which the search ends, as shares of each range."""
 PULL = 1e-3
 """A parameter that no target depends on is drawn to the middle of its range, with this weight."""
@@ -40,6 +40,10 @@ SEARCH_ERRORS = 3.0
 """A moment that moves by fewer of the search's standard errors over a whole range may do so by chance."""
 
 
+def _inward(point: Array) -> Array:
+    return np.where(point < 0.5, STEP, -STEP)
+
+
 class _Search:
     """The targets' moments as a smooth function of points in the unit cube of the parameters."""
 
@@ -47,6 +51,7 @@ class _Search:
         model, self.targets, self.seed = policies.exact.model, targets, seed
         self.names = model.declaration.uncertain
         self.axes = policies.exact.bellman.box.shared[-len(self.names) :]
+        self._known: dict[bytes, tuple[Array, Array]] = {}
         self._middle = start_states(model, policies.box, {})
         self.design = qmc.Sobol(len(self.names), rng=np.random.default_rng([seed, 7000])).random(SPANNING)
         corners = np.array([*product((0.0, 1.0), repeat=len(self.names))])
@@ -81,19 +86,21 @@ class _Search:
                     return np.full((1, len(self.targets.names)), np.nan)
         return np.vstack(list(map(self.values, np.array_split(points, 2))))
 
-    def slopes(self, point: Array) -> Array:
-        """(targets, parameters), by differences towards the middle."""
-        steps = np.where(point < 0.5, STEP, -STEP)
-        values = self.values(point + np.vstack([0 * steps, np.diag(steps)]))
-        return np.nan_to_num((values[1:] - values[0]).T / steps)
+    def near(self, point: Array) -> tuple[Array, Array]:
+        """The moments, and their slopes (targets, parameters) by differences towards the middle."""
+        if (key := point.tobytes()) not in self._known:
+            steps = _inward(point)
+            values = self.values(point + np.vstack([0 * steps, np.diag(steps)]))
+            self._known[key] = values[0], np.nan_to_num((values[1:] - values[0]).T / steps)
+        return self._known[key]
 
     def best(self, start: Array, shift: Array | float) -> Array:
         """The least squares from `start`, with the moments moved by `shift`."""
         values, scales = self.targets.values, self.targets.scales
         return scipy.optimize.least_squares(
-            lambda x: np.concatenate([(self.values(x[None])[0] + shift - values) / scales, PULL * (x - 0.5)]),
+            lambda x: np.concatenate([(self.near(x)[0] + shift - values) / scales, PULL * (x - 0.5)]),
             start,
-            lambda x: np.vstack([self.slopes(x) / scales[:, None], PULL * np.eye(len(x))]),
+            lambda x: np.vstack([self.near(x)[1] / scales[:, None], PULL * np.eye(len(x))]),
             bounds=(0, 1),
             method="dogbox",
             xtol=LEAST_STEP,
@@ -121,7 +128,7 @@ def match(
     fit, sample = targets.precisely(policies, search.named(point), seed)
     solution: Solution | str = ""
     for _ in range(MOST_SOLVES):
-        shift = fit.value[0] - search.values(point[None])[0]
+        shift = fit.value[0] - search.near(point)[0]
         point = search.best(point, shift)
         if isinstance(solution := solve(search.named(point)), str):
             doubt, fit = (
@@ -130,22 +137,22 @@ def match(
             )
             break
         fit, doubt = targets.precisely(solution.policies, {}, seed, sample)[0], ""
-        surprise = np.abs(fit.value[0] - search.values(point[None])[0] - shift)
+        surprise = np.abs(fit.value[0] - search.near(point)[0] - shift)
         if (surprise <= np.fmax(targets.precisions, STANDARD_ERRORS * fit.error[0])).all():
             break
         doubt = "Solves at the estimate keep giving other moments than the search expects: narrow the ranges."
     table = _table(search, point, fit)
     status, advice = _judged(table, scanned, targets, doubt)
-    table = table.assign(status=status, advice=advice).assign_attrs(sample.attributes)
+    table = table.assign(status=status, advice=advice).assign_attrs(sample.attributes, accepted=int(status in ACCEPTED))
     return table, solution if status in ACCEPTED and isinstance(solution, Solution) else None
 
 
 def _table(search: _Search, point: Array, fit: Estimate) -> xr.Dataset:
     """A parameter is identified if no move of it by its whole range can be hidden from the targets by the others."""
-    targets, slopes, pull = search.targets, search.slopes(point), PULL**2 * np.eye(len(point))
+    targets, slopes, pull = search.targets, search.near(point)[1], PULL**2 * np.eye(len(point))
     visible = slopes / np.fmax(targets.scales, SEARCH_ERRORS * search.estimate(point[None]).error[0])[:, None]
     identified = np.diag(np.linalg.inv(visible.T @ visible + pull)) < 1
-    weighted, inward = slopes / targets.scales[:, None], np.where(point < 0.5, STEP, -STEP)
+    weighted, inward = slopes / targets.scales[:, None], _inward(point)
     paces = (search.parameters(point + inward) - search.parameters(point)) / inward
     response = np.linalg.solve(weighted.T @ weighted + pull, weighted.T) / targets.scales
     response *= np.where(identified, paces, np.nan)[:, None]

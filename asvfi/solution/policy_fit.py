@@ -14,7 +14,7 @@ SECTORS_FITTED = 16
 RIDGE = 1e-13
 """Relative to the mean of the normal equations' diagonal."""
 MOST_LEVERAGE = 100.0
-"""Beyond this, the principal components lie where the fit has no data. A fitted state's leverage is at most 1."""
+"""Beyond this, the principal components lie where the fit has no data. Fitted states have at most 1."""
 _EQUAL = 1e-9
 _CACHED_NUMBERS = 200_000
 
@@ -96,6 +96,6 @@ class PolicyFit:
                 else:
                     values = np.einsum("oap,ap->op", series, inner[:, :, 0]).T
                     controls[part], prices[part] = values[:, :count, None], values[:, count:]
-                if len(self.whitening) and not lenient:
-                    solved[part] &= np.square(self.whitening @ outer).sum(axis=0) <= MOST_LEVERAGE
+                if len(self.whitening):
+                    solved[part] &= np.square(self.whitening @ outer).sum(axis=0) <= MOST_LEVERAGE * np.exp(4 * lenient)
         return within_bounds(self.bellman, states, controls, prices, solved)

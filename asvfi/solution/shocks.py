@@ -66,9 +66,10 @@ def _draws(name: str, process: Process, outcomes: Array, start: Mapping[str, Arr
     place = np.searchsorted((process.values[1:] + process.values[:-1]) / 2, outcomes)
     chances = process.rows[process.row(before), place]
     if (off := (np.abs(process.values[place] - outcomes) > _ROUNDING * (1 + np.abs(outcomes))) | (chances == 0)).any():
+        listed = ", ".join(f"{value:.10g}" for value in process.values)
         raise InputError(
-            f"shocks: {process.state or name} cannot be {outcomes[off][0]:g} at entry {np.nonzero(off)[0][0]}: it "
-            f"takes the values {', '.join(f'{value:.10g}' for value in process.values)}, where their probability is not 0"
+            f"shocks: {process.state or name} cannot be {outcomes[off][0]:g} at entry {np.nonzero(off)[0][0]}: "
+            f"it takes the values {listed}, where their probability is not 0"
         )
     return ndtri(np.cumsum(process.rows, axis=1)[process.row(before), place] - chances / 2)
 

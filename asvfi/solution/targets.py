@@ -11,7 +11,7 @@ from asvfi.models.equations import Array, States
 from asvfi.settings import CalibrationSettings, Target
 from asvfi.solution import moments
 from asvfi.solution.fast import Policies, Policy
-from asvfi.solution.formulas import formulas
+from asvfi.solution.formulas import Formula, formulas
 from asvfi.solution.moments import Estimates, Sample
 from asvfi.solution.queries import start_states
 from asvfi.solution.statistics import Estimate, Moment, Series
@@ -30,11 +30,11 @@ def _moment(target: Target) -> Moment:
 
 
 class Targets:
-    """Arrays run over the targets. `errors` are 0 where none is given, and `scales` are what the gaps are divided by."""
+    """Arrays run over the targets. `errors` are 0 where none is given, and the gaps are divided by `scales`."""
 
     def __init__(self, bellman: Bellman, settings: CalibrationSettings) -> None:
         self.settings, self.names, given = settings, list(settings.targets), settings.targets.values()
-        self.moments, self.formulas = list(map(_moment, given)), {}
+        self.moments, self.formulas = list(map(_moment, given)), dict[str, Formula]()
         for (name, target), moment in zip(settings.targets.items(), self.moments, strict=True):
             texts = {one.text: one.text for one in (moment.series, moment.other)}
             self.formulas |= formulas(bellman, texts, f"target {name!r}")

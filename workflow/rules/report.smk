@@ -30,6 +30,7 @@ rule report:
             for group in GROUPS
             if (folder := driver.prefix / "figures" / group).is_dir()
         ],
+        CALIBRATIONS if driver.config.calibration else [],
         collected=COLLECTED,
         effects=EFFECTS,
         captions=[f"<run>/figures/{group}/captions.json" for group in GROUPS],
