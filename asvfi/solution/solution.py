@@ -29,7 +29,7 @@ from asvfi.solution.steady import steady_state
 from asvfi.solution.trajectories import periods_left
 from asvfi.solver import checkpoints
 from asvfi.solver.design import own_coordinates
-from asvfi.value.function import ValueFunction
+from asvfi.value.marginals import read_value
 
 Section = TypeVar("Section", bound=Settings)
 Expressions = str | Sequence[str] | Mapping[str, str]
@@ -44,7 +44,7 @@ class Solution:
 
     def __init__(self, dataset: xr.Dataset) -> None:
         self.dataset = dataset = migrated(dataset)
-        self.bellman, self.fitted = checkpoints.read_operator(dataset), ValueFunction.from_variables(dataset)
+        self.bellman, self.fitted = checkpoints.read_operator(dataset), read_value(dataset)
         self.model, self._box, self._draws = self.bellman.model, checkpoints.read_box(dataset), dataset["draws"].values
         self._bands = Bands(*(float(dataset[f"band_{name}"]) for name in ("floor", "value_scale", "policy_scale")))
         box, own_error = own_coordinates(self._box, self.fitted), float(dataset["policy_error_max"])

@@ -10,6 +10,7 @@ from asvfi.settings import Case
 from asvfi.solver import subspace
 from asvfi.solver.coordinates import best_axes, with_margin
 from asvfi.solver.fitting import NormalEquations, Sample, first_prior, quadratic
+from asvfi.solver.sector_fitting import sector_approximation
 from asvfi.solver.sizes import Sizes
 from asvfi.value.axis import Axis
 from asvfi.value.function import Basis, ValueFunction
@@ -42,8 +43,8 @@ class Approximation:
 
 def _exact_quadratic(model: Equations, box: Box, sample: Sample, sizes: Sizes, seed: int) -> Approximation | None:
     """A sum over the sectors of quadratics in the axes' coordinates, if that is the value function."""
-    loadings, trait_degrees = trait_loadings(model.sector_traits())
-    basis, prior = quadratic(box, loadings), replace(first_prior(trait_degrees, box, 0, sample), noise=SMALLEST_NOISE)
+    basis = quadratic(box, model)
+    prior = replace(first_prior(np.zeros((len(basis.lifting.loadings), 0), int), box, 0, sample), noise=SMALLEST_NOISE)
     if NormalEquations(basis, sample[: sizes.states_for(len(basis))]).misfit(prior) >= EXACT:
         return None
     normal, spectrum = (
@@ -68,6 +69,8 @@ def approximate(
 
     Beyond its axes the fit is `curved` if asked, unless it has kinks or features. Else a smooth one gets a margin.
     """
+    if sizes.by_sector:
+        return Approximation(*sector_approximation(model, box, sample, sizes, case.seed))
     trait_degrees, members = np.zeros((1, 0), int), 1
     curved = curved and not kinked and not sizes.features
     if kinked and sizes.features:
@@ -83,9 +86,7 @@ def approximate(
     else:
         found = subspace.linear(box, sample, case.method, case.solver.dimension, case.seed)
     dimension = len(found.features.directions)
-    lifting = replace(found.features.lifting, curved=curved)
-    found = replace(found, features=replace(found.features, lifting=lifting))
-    prior = first_prior(trait_degrees, box, dimension, sample, alike=case.method == "full")
+    prior = first_prior(trait_degrees, box, dimension, sample, case.method == "full", model.tied_states)
     # The evidence may raise these and not lower them: the data are TV of the last V, whose errors look like signal.
     of_feature = np.zeros(len(prior.rates), bool)
     of_feature[trait_degrees.shape[1] + len(box.own) :][:dimension] = True
@@ -96,6 +97,6 @@ def approximate(
     for count in [trial] * (trial >= subspace.LEAST_TRIAL_TERMS) + [sizes.terms]:
         rates = np.minimum(np.sqrt(least * prior.rates), most)
         terms = replace(prior, lifted_cost=0.0, rates=rates).choose(count, members)
-        normal = NormalEquations(Basis(found.features, terms), sample[: sizes.states_for(count)])
+        normal = NormalEquations(Basis(found.features, terms).continued(curved), sample[: sizes.states_for(count)])
         prior = normal.tuned(prior, least, EVIDENCE_UPDATES)
     return Approximation(normal.fit(prior), prior, found.spectrum, normal.gram)
