@@ -16,6 +16,7 @@ import xarray as xr
 
 from asvfi.errors import DamagedFileError, ForeignFileError, InputError
 from asvfi.files import replacing
+from asvfi.long_names import with_long_names
 
 FORMAT_VERSION = 2
 _PACKAGES = ("asvfi", "numpy", "scipy", "scikit-learn", "sympy", "xarray", "netCDF4", "mpi4py", "snakemake")
@@ -28,7 +29,7 @@ def _versions() -> str:
 
 def write(dataset: xr.Dataset, path: str | os.PathLike[str]) -> None:
     """Write atomically, stamped with the format version, package versions and a list of the variables."""
-    stamped = dataset.drop_encoding().assign_attrs(
+    stamped = with_long_names(dataset.drop_encoding()).assign_attrs(
         format_version=FORMAT_VERSION, versions=_versions(), contents=json.dumps(sorted(map(str, dataset.variables)))
     )
     with replacing(Path(path)) as temporary:

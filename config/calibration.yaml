@@ -8,11 +8,11 @@ uncertain:
 calibration:
   targets:
     investment rate: {expression: total(investment) / total(capital), value: 0.06, error: 0.001}
-    output volatility: {expression: total(production), statistic: std, log: true, value: 0.0014, error: 0.0001}
+    output volatility: {expression: total(production), statistic: std, log: true, value: 0.0006, error: 0.00003}
     consumption smoothness:
       expression: total(consumption)
       statistic: relative_std
       reference: total(capital)
       log: true
-      value: 0.25
+      value: 0.42
       error: 0.01

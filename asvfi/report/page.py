@@ -48,7 +48,9 @@ def render(name: str, account: Account, drawn: list[str], captions: list[Path], 
     config = {key: value for key, value in json.loads(stamped.attrs["config"]).items() if key not in _PRIVATE}
     verdicts = [replace(verdict, words=_mailable(verdict.words)) for verdict in account.verdicts]
     if config.get("calibration"):
-        account = with_calibrations(account, {one.name: _calibration(captions[0].parents[2], one.name) for one in verdicts})
+        account = with_calibrations(
+            account, {one.name: _calibration(captions[0].parents[2], one.name) for one in verdicts}
+        )
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("asvfi.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )

@@ -117,7 +117,11 @@ def _calibrated(name: str, found: xr.Dataset) -> Calibrated:
     status, shown = found["status"].item(), found.assign(estimate=found["estimate"].where(found["identified"]))
     words = found["advice"].item() or "A solve at these values meets every target."
     listings = [
-        Listing("Parameters", "Standard errors come from those of the targets.", _frame(shown, _PARAMETER_COLUMNS, ["parameter"])),
+        Listing(
+            "Parameters",
+            "Standard errors come from those of the targets.",
+            _frame(shown, _PARAMETER_COLUMNS, ["parameter"]),
+        ),
         Listing("Targets", "The model's moments at the estimate.", _frame(shown, _TARGET_COLUMNS, ["target"])),
     ]
     return Calibrated(Verdict(name, "good" if found.attrs["accepted"] else "bad", status, words), listings)

@@ -152,11 +152,11 @@ def _table(search: _Search, point: Array, fit: Estimate) -> xr.Dataset:
     targets, slopes, pull = search.targets, search.near(point)[1], PULL**2 * np.eye(len(point))
     visible = slopes / np.fmax(targets.scales, SEARCH_ERRORS * search.estimate(point[None]).error[0])[:, None]
     identified = np.diag(np.linalg.inv(visible.T @ visible + pull)) < 1
-    weighted, inward = slopes / targets.scales[:, None], _inward(point)
+    inside = (point > LEAST_STEP) & (point < 1 - LEAST_STEP)
+    weighted, inward = inside * slopes / targets.scales[:, None], _inward(point)
     paces = (search.parameters(point + inward) - search.parameters(point)) / inward
     response = np.linalg.solve(weighted.T @ weighted + pull, weighted.T) / targets.scales
     response *= np.where(identified, paces, np.nan)[:, None]
-    inside = (point > LEAST_STEP) & (point < 1 - LEAST_STEP)
     of_parameters = {
         "estimate": search.parameters(point),
         "standard_error": np.where(
