@@ -22,10 +22,11 @@ from asvfi.solution.policy_basis import PolicyBasis
 from asvfi.solution.policy_fit import SECTORS_FITTED, PolicyFit
 from asvfi.solution.policy_grid import Grid, PolicyGrid
 from asvfi.solution.prices import binding, relative_errors
+from asvfi.solution.shocks import is_random
 from asvfi.value.function import ValueFunction
 
 TOLERANCE = 1e-5
-"""The largest relative error allowed, unless the solution's own largest policy error is more."""
+"""The largest relative error allowed, unless the solution's own policy is less accurate than that."""
 MARGIN = 0.5
 """The share of the tolerance that a fit may use at its test states, since other states can be worse."""
 TERMS = (15, 45, 100, 200, 400, 700, 1100)
@@ -246,6 +247,8 @@ class Policies:
         return self._first(self._search(b"", b"", 0, 0), exact_work(self.exact.model.sectors, 1, points), tolerance)
 
     def along_paths(self, start: States, paths: int, periods: int, tolerance: float | None = None) -> Policy:
-        """For paths from these states."""
+        """For paths from these states. Without shocks, one start gives only one path, and so nothing to fit."""
+        if len(start) == 1 and not is_random(self.exact.model):
+            return self.exact
         search = self._search(start.own.tobytes(), start.shared.tobytes(), len(start), min(periods, PILOT_PERIODS))
         return self._first(search, exact_work(self.exact.model.sectors, periods, paths), tolerance)

@@ -14,7 +14,7 @@ from asvfi.models.equations import Array, States
 from asvfi.settings import MomentSettings, SampleSettings
 from asvfi.solution.fast import Policies, Policy
 from asvfi.solution.formulas import Formula, evaluated, formulas, series_names
-from asvfi.solution.shocks import seeded_shocks
+from asvfi.solution.shocks import is_random, seeded_shocks
 from asvfi.solution.statistics import Estimate, Moment, Series, pair_sums
 from asvfi.solution.trajectories import Trajectories, check_size, follow, periods_left
 
@@ -23,9 +23,13 @@ WIDTH, LEAST_PATHS, GIVEN_PATHS = 4096, 16, 32
 BLOCK, LEAST_BLOCK = 500, 100
 MOST_FAST, MOST_EXACT = 3e7, 2e6
 """Periods times sectors after which no more blocks are simulated, whatever the standard errors."""
+NODES_A_STEP = 10
+"""So many quadrature nodes double the cost of an exact step."""
 FORGOTTEN, MOST_BURN_IN, USUAL_BURN_IN = 1e-5, 5000, 200
 """The start is forgotten once paths from two states, with the same shocks, have closed their gap to this share."""
 APART_PERIODS, APART_PATHS = 50, 8
+PATIENCE = 500
+"""After so many periods, a gap that closes too slowly to be forgotten in time is given up."""
 POLICY_SHARE = 0.4
 """The fast policy's largest error may be this share of the precision asked for. Its mean error is far smaller."""
 _ROUNDING = 1e-9
@@ -53,17 +57,18 @@ class Sample:
 
 
 def burn_in(policy: Policy, start: States) -> int | None:
-    """The periods in which the economy forgets its start, or None if it does not."""
-    paths = max(APART_PATHS, len(start))
+    """The periods in which the economy forgets its start, or None if it does not, or does so too slowly."""
+    paths, share = max(APART_PATHS, len(start)), FORGOTTEN if is_random(policy.model) else _ROUNDING
     start = start[np.arange(paths) % len(start)]
     later = deque(policy.walk(start, APART_PERIODS, seeded_shocks(policy.model, paths, [2001])), maxlen=1)[0][0]
-    widest, floor = 0.0, _ROUNDING * np.array([axis.high - axis.low for axis in policy.bellman.box.axes])
+    widest = _ROUNDING / share * np.array([axis.high - axis.low for axis in policy.bellman.box.axes])
     both = policy.walk(States.join([start, later]), MOST_BURN_IN, seeded_shocks(policy.model, paths, [2002], 2))
     for period, (states, choice) in enumerate(both):
         gaps = np.array([np.abs(column[:paths] - column[paths:]).mean() for column in states.columns()])
-        if not choice.solved.all():
+        left = np.max(gaps / (widest := np.maximum(widest, gaps)))
+        if not choice.solved.all() or (period > PATIENCE and left > share ** (period / MOST_BURN_IN)):
             break
-        if (gaps <= FORGOTTEN * (widest := np.maximum(widest, gaps)) + floor).all():
+        if left <= share:
             return period + APART_PERIODS
     return None
 
@@ -73,26 +78,26 @@ def planned(
 ) -> tuple[Policy, Sample]:
     """The policy and the largest sample that the settings ask for."""
     model, steps = policies.exact.model, 1 + sum(one.steps for one in wanted.values())
-    paths = given.paths or (GIVEN_PATHS if given.periods else max(WIDTH // (model.sectors * steps), LEAST_PATHS))
-    paths, numbers = max(paths, len(start)), model.sectors * steps
-    check_size(model, paths * (given.periods or BLOCK))
-    if (left := periods_left(model, start)) is not None:
+    numbers, left = model.sectors * steps, periods_left(model, start)
+    if left is not None:
         early = given.burn_in or 0
         given = given.model_copy(update={"burn_in": early, "periods": given.periods or max(left - early, 2)})
+    usual = GIVEN_PATHS if given.periods else max(WIDTH // numbers, LEAST_PATHS)
+    paths = given.paths or (usual if is_random(model) else 2)
+    check_size(model, max(paths, len(start)) * (given.periods or LEAST_BLOCK))
     periods = min((given.burn_in or USUAL_BURN_IN) + (given.periods or 4 * BLOCK), left or MOST_BURN_IN)
-    policy = policies.along_paths(
-        start, paths * steps, periods, max(policies.tolerance, POLICY_SHARE * given.precision)
-    )
+    policy = policies.along_paths(start, paths * steps, periods, max(policies.tolerance, POLICY_SHARE * given.precision))
     dropped = burn_in(policy, start) if given.burn_in is None else given.burn_in
     if given.periods:
-        return policy, Sample(paths, USUAL_BURN_IN if dropped is None else dropped, given.periods, 1, 0)
+        return policy, Sample(max(paths, len(start)), USUAL_BURN_IN if dropped is None else dropped, given.periods, 1, 0)
     if dropped is None:
         raise NotErgodicError(
             f"the economy does not forget its start in {MOST_BURN_IN} periods, or leaves the ranges on which it was "
             "solved, so it has no ergodic moments. Give `periods` and `burn_in` for those of a stretch of time"
         )
-    most = (MOST_FAST if policy.fit else MOST_EXACT) / (paths * numbers)
-    ends = max(one.ends for moment in moments for one in (moment.series, moment.other))
+    most = (MOST_FAST if policy.fit else MOST_EXACT / (1 + len(policy.bellman.rule) / NODES_A_STEP)) / numbers
+    paths = max(given.paths or min(paths, max(int(most / (dropped + BLOCK)), LEAST_PATHS)), len(start))
+    most, ends = most / paths * is_random(model), max(one.ends for pair in moments for one in (pair.series, pair.other))
     block = int(np.clip(most, LEAST_BLOCK, BLOCK)) + 4 * ends
     return policy, Sample(paths, dropped, block, max(1, int(most / block)), ends)
 

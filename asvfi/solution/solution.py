@@ -31,6 +31,8 @@ from asvfi.solver import checkpoints
 from asvfi.solver.design import own_coordinates
 from asvfi.value.marginals import read_value
 
+WORST_TO_MEAN = 10
+"""The fast policy may be off by the solution's largest error, up to this multiple of its mean one."""
 Section = TypeVar("Section", bound=Settings)
 Expressions = str | Sequence[str] | Mapping[str, str]
 
@@ -47,8 +49,8 @@ class Solution:
         self.bellman, self.fitted = checkpoints.read_operator(dataset), read_value(dataset)
         self.model, self._box, self._draws = self.bellman.model, checkpoints.read_box(dataset), dataset["draws"].values
         self._bands = Bands(*(float(dataset[f"band_{name}"]) for name in ("floor", "value_scale", "policy_scale")))
-        box, own_error = own_coordinates(self._box, self.fitted), float(dataset["policy_error_max"])
-        self.policies = Policies(self.bellman, self.fitted, box, own_error)
+        own_error = min(float(dataset["policy_error_max"]), WORST_TO_MEAN * float(dataset["policy_error"]))
+        self.policies = Policies(self.bellman, self.fitted, own_coordinates(self._box, self.fitted), own_error)
 
     def __repr__(self) -> str:
         states = ", ".join(self.model.states + self.model.shared)

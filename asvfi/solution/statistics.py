@@ -11,7 +11,7 @@ from asvfi.models.equations import Array
 
 FILTER_ENDS = 7.0
 """The filter's weights fall by exp(-5) within this many periods, times the fourth root of its smoothing."""
-_CONSTANT = 1e-20
+_CONSTANT = 1e-14
 """A series whose variance is below this share of its squared mean has no correlations."""
 
 

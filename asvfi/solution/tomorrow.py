@@ -8,7 +8,7 @@ from asvfi.bellman.quadrature import Quadrature, Rungs, may_join
 from asvfi.models.equations import Array, Equations, States
 from asvfi.solver.nodes import MOST_JOINT_SHOCKS, checking_rungs
 
-PAIRS, DISCRETE_PAIRS = 32, 250
+PAIRS, DISCRETE_PAIRS = 32, 100
 """Antithetic pairs of own shocks, where so many sectors interact that no rule over all their shocks is affordable."""
 LEAST_RUNG = 2
 
