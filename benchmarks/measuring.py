@@ -54,3 +54,13 @@ def allocated(call):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak
+
+
+def cpu_seconds(call, repeats=3):
+    """The result, and the CPU seconds of the first call and of the fastest later one."""
+    times = []
+    for _ in range(repeats):
+        started = time.process_time()
+        result = call()
+        times.append(time.process_time() - started)
+    return result, (times[0], min(times[1:], default=nan))
