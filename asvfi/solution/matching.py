@@ -31,6 +31,8 @@ SCANNED, SPANNING = 32, 128
 """Sobol points of the parameters from the best of which the search starts, and over which its policy is fitted."""
 STEP, LEAST_STEP, MOST_STEPS = 1e-3, 1e-4, 40
 """The finite difference, and the step at which the search ends, as shares of each range."""
+LEAST_GAIN = 1e-4
+"""The search also ends once a step lowers the sum of squares by less."""
 PULL = 1e-3
 """A parameter that no target depends on is drawn to the middle of its range, with this weight."""
 MOST_SOLVES = 3
@@ -95,16 +97,16 @@ class _Search:
         return self._known[key]
 
     def best(self, start: Array, shift: Array | float) -> Array:
-        """The least squares from `start`, with the moments moved by `shift`."""
+        """The least squares from `start`, with the moments moved by `shift`. A last term of 1 makes gains absolute."""
         values, scales = self.targets.values, self.targets.scales
         return scipy.optimize.least_squares(
-            lambda x: np.concatenate([(self.near(x)[0] + shift - values) / scales, PULL * (x - 0.5)]),
+            lambda x: np.concatenate([(self.near(x)[0] + shift - values) / scales, PULL * (x - 0.5), [1.0]]),
             start,
-            lambda x: np.vstack([self.near(x)[1] / scales[:, None], PULL * np.eye(len(x))]),
+            lambda x: np.vstack([self.near(x)[1] / scales[:, None], PULL * np.eye(len(x) + 1, len(x))]),
             bounds=(0, 1),
             method="dogbox",
             xtol=LEAST_STEP,
-            ftol=LEAST_STEP,
+            ftol=LEAST_GAIN,
             max_nfev=MOST_STEPS,
         ).x
 
@@ -136,7 +138,7 @@ def match(
                 targets.precisely(policies, search.named(point), seed)[0],
             )
             break
-        fit, doubt = targets.precisely(solution.policies, {}, seed, sample)[0], ""
+        fit, doubt = Targets(solution.bellman, settings).precisely(solution.policies, {}, seed, sample)[0], ""
         surprise = np.abs(fit.value[0] - search.near(point)[0] - shift)
         if (surprise <= np.fmax(targets.precisions, STANDARD_ERRORS * fit.error[0])).all():
             break

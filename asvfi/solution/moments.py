@@ -86,10 +86,14 @@ def planned(
     paths = given.paths or (usual if is_random(model) else 2)
     check_size(model, max(paths, len(start)) * (given.periods or LEAST_BLOCK))
     periods = min((given.burn_in or USUAL_BURN_IN) + (given.periods or 4 * BLOCK), left or MOST_BURN_IN)
-    policy = policies.along_paths(start, paths * steps, periods, max(policies.tolerance, POLICY_SHARE * given.precision))
+    policy = policies.along_paths(
+        start, paths * steps, periods, max(policies.tolerance, POLICY_SHARE * given.precision)
+    )
     dropped = burn_in(policy, start) if given.burn_in is None else given.burn_in
     if given.periods:
-        return policy, Sample(max(paths, len(start)), USUAL_BURN_IN if dropped is None else dropped, given.periods, 1, 0)
+        return policy, Sample(
+            max(paths, len(start)), USUAL_BURN_IN if dropped is None else dropped, given.periods, 1, 0
+        )
     if dropped is None:
         raise NotErgodicError(
             f"the economy does not forget its start in {MOST_BURN_IN} periods, or leaves the ranges on which it was "
