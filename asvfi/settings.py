@@ -100,7 +100,9 @@ class SimulationSettings(Settings):
     )
     response_periods: int = Field(40, ge=2, le=10_000, description="Length of the impulse responses.")
     shock_size: float = Field(1.0, description="Their shock, in standard deviations.")
-    sector: int | list[int] | Literal["all"] = Field(0, description="The sectors, from 0, that their own shock hits.")
+    shocked_sectors: int | list[int] | Literal["all"] = Field(
+        0, description="The sectors, from 0, that their own shock hits."
+    )
     moments: MomentSettings = MomentSettings()
 
 
@@ -119,7 +121,9 @@ class Target(Settings):
     )
     log: bool = Field(False, description="Take logarithms first.")
     hp_filter: float | None = Field(None, gt=0, le=1e7, description="Remove the Hodrick-Prescott trend first.")
-    sector: int | None = Field(None, ge=0, description="One sector, from 0. Default: the statistic's mean over them.")
+    in_sector: int | None = Field(
+        None, ge=0, description="One sector, from 0. Default: the statistic's mean over them."
+    )
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

@@ -28,9 +28,9 @@ def _series(bellman: Bellman, settings: SimulationSettings) -> dict[str, Formula
 
 
 def _sectors_hit(model: Equations, settings: SimulationSettings) -> Array:
-    hit = np.arange(model.sectors) if settings.sector == "all" else np.ravel(settings.sector)
+    hit = np.arange(model.sectors) if settings.shocked_sectors == "all" else np.ravel(settings.shocked_sectors)
     if not len(hit) or hit.min() < 0 or hit.max() >= model.sectors:
-        raise InputError(f"sector: the sectors are numbered from 0 to {model.sectors - 1}, and got {settings.sector}")
+        raise InputError(f"the shocked sectors are numbered from 0 to {model.sectors - 1}, and got {hit.tolist()}")
     return hit
 
 

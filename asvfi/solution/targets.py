@@ -38,7 +38,7 @@ class Targets:
         for (name, target), moment in zip(settings.targets.items(), self.moments, strict=True):
             texts = {one.text: one.text for one in (moment.series, moment.other)}
             self.formulas |= formulas(bellman, texts, f"target {name!r}")
-            if (target.sector or 0) >= (sectors := bellman.model.sectors):
+            if (target.in_sector or 0) >= (sectors := bellman.model.sectors):
                 raise InputError(f"target {name!r}: the sectors are numbered from 0 to {sectors - 1}")
         moments.check_length(self.moments, settings)
         self.values, self.errors = np.array([(target.value, target.error or 0.0) for target in given]).T
@@ -51,7 +51,7 @@ class Targets:
         def stacked(part: str) -> Array:
             arrays = (getattr(found[moment], part) for moment in self.moments)
             picked = [
-                array.mean(axis=-1) if target.sector is None else array[..., target.sector % array.shape[-1]]
+                array.mean(axis=-1) if target.in_sector is None else array[..., target.in_sector % array.shape[-1]]
                 for array, target in zip(arrays, self.settings.targets.values(), strict=True)
             ]
             return np.stack(picked, axis=-1)

@@ -63,7 +63,7 @@ def test_targets_that_disagree_get_the_closest_fit(calibrate):
     table = calibrate(
         saving=SAVING | {"error": 0.0002},
         capital=CAPITAL | {"error": 0.001},
-        memory=MEMORY | {"value": 0.25, "error": 0.02},
+        memory=MEMORY | {"value": 0.31, "error": 0.005},
     ).table
     assert table["status"] == "closest"
     assert list(table["met"].values) == [True, True, False]
@@ -76,7 +76,7 @@ def test_targets_that_disagree_get_the_closest_fit(calibrate):
         ({"a": SAVING, "b": SAVING | {"expression": "kk"}}, "target 'b': 'kk' uses the unknown name"),
         ({"a": SAVING, "b": SAVING | {"statistic": "correlation"}}, "needs a reference"),
         ({"a": SAVING, "b": SAVING | {"hp_filter": 1600}}, "filtered series is zero"),
-        ({"a": SAVING, "b": SAVING | {"sector": 1}}, "numbered from 0 to 0"),
+        ({"a": SAVING, "b": SAVING | {"in_sector": 1}}, "numbered from 0 to 0"),
         ({"a": SAVING, "b": {"expression": "k", "value": 0}}, "needs an `error`"),
         ({"a": SAVING, "b": MEMORY, "given": GIVEN | {"sectors": 2}}, "`family` was solved for another model"),
     ],

@@ -14,7 +14,8 @@ def say_calibration(case, path):
 
     found = storage.read(Path(path))
     advice = found["advice"].item() if "advice" in found else ""
-    display.say(f"{case} calibration: {found['status'].item()}. {advice}".strip(), "" if found.attrs.get("accepted") else "red")
+    style = None if found.attrs.get("accepted") else "red"
+    display.say(f"{case} calibration: {found['status'].item()}. {advice}".strip(), style)
 
 
 rule simulate:
