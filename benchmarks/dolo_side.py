@@ -23,7 +23,7 @@ if __name__ == "__main__":
     np.savez(
         output,
         **dict(zip(model.symbols["parameters"], model.calibration["parameters"], strict=True)),
-        **{"low": low, "high": high, "shock": model.exogenous.σ, "states": states, "controls": controls},  # noqa: RUF001
+        **{"low": low, "high": high, "shock": model.exogenous.σ, "states": states, "controls": controls},
         **{"solve": solve, "improved": improved, "policy": policy},
         path=cpu_seconds(lambda: simulate(model, solved.dr, N=1, T=SIZE))[1],
     )

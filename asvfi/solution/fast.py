@@ -6,7 +6,7 @@ finer grids in their place. No request spends more work on this than the maximis
 not timed, so the same request always gets the same policy.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import count
@@ -89,13 +89,14 @@ class Policy:
         return self.exact(states, self.fit.choose(states, self.lenient) if self.fit else None)
 
     def choose(self, fitted: ValueFunction, states: States, start: Choice | None = None) -> Choice:
-        """As `Bellman.choose`, but where the fit holds there is no value or gradient."""
+        """As `Bellman.choose`, but where the fit holds there is no value or gradient. Elsewhere it is `retried`."""
         if self.fit is None or not len(states):
             return self.exact(states, start)
         choice = self.fit.choose(states, self.lenient)
         if not choice.solved.all():
             rest = np.flatnonzero(~choice.solved)
             assign(choice, rest, self.exact(states[rest], start and start[rest]), slice(None))
+            choice.retried[rest] = True
         return choice
 
     def without_fit(self) -> "Policy":
@@ -156,6 +157,8 @@ class _Search:
     def _fits(self) -> Iterator[float | Policy]:
         """Each fit's work before it is done, and then the fit."""
         model, bellman, level, pilots = self.exact.model, self.exact.bellman, 0, 0
+        if model.declaration.matrices and self.sectors > 1:  # no few moments stand for what linked sectors depend on
+            return
         yield exact_work(self.sectors, 4, self.tests)
         pool = draw_states(model, bellman.box, 8 * self.tests, self.rng)
         pool, last = States.join([pool, self.start]) if self.start else pool, self.exact
@@ -164,7 +167,7 @@ class _Search:
         while level < len(TERMS):
             if not settled and last.fit:
                 yield PILOT_WORK[kinked] * exact_work(self.sectors, self.periods, self.paths)
-                pool, pilots = self._pilots(last), pilots + 1
+                pool, pilots = (yield from self._pilots(last)), pilots + 1
             basis = PolicyBasis.over(model, self.box, pool, TERMS[level])
             width = min(self.sectors, SECTORS_FITTED) if basis.by_sector else 1
             size = max(ROWS_A_TERM * TERMS[level] // width, STATES_AN_OUTER_TERM * len(basis.outer))
@@ -211,7 +214,8 @@ class _Search:
         errors = relative_errors(guess, choice)[guess.solved & choice.solved]
         return states[choice.solved], choice[choice.solved], max(errors, default=np.inf)
 
-    def _pilots(self, policy: Policy) -> States:
+    def _pilots(self, policy: Policy) -> Generator[float, None, States]:
+        """The states that they visit. On the way it yields the work of any exact steps."""
         assert self.start is not None
         draw = random_shocks(policy.model, self.paths, self.rng)
         factors = self.rng.permutation(np.linspace(*PILOT_SHOCKS, self.paths))[:, None]
@@ -221,8 +225,12 @@ class _Search:
 
         start = self.start[np.arange(self.paths) % len(self.start)]
         path, stride = policy.walk(start, self.periods, shocks), 1 + start.own.size * self.periods // POOL_NUMBERS
-        visited = (at[made.solved][t % stride :: stride] for t, (at, made) in enumerate(path))
-        return States.join([start, *visited])
+        visited = [start]
+        for period, (states, choice) in enumerate(path):
+            visited.append(states[choice.solved][period % stride :: stride])
+            if choice.retried.any():
+                yield exact_work(self.sectors, 1, int(choice.retried.sum()))
+        return States.join(visited)
 
 
 class Policies:
