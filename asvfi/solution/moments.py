@@ -23,8 +23,8 @@ WIDTH, LEAST_PATHS, GIVEN_PATHS = 4096, 16, 32
 BLOCK, LEAST_BLOCK = 500, 100
 MOST_FAST, MOST_EXACT = 3e7, 2e6
 """Periods times sectors after which no more blocks are simulated, whatever the standard errors."""
-NODES_A_STEP = 10
-"""So many quadrature nodes double the cost of an exact step."""
+NODES_A_STEP, LINKED_STEP = 10, 20
+"""So many quadrature nodes double the cost of an exact step, and linked sectors multiply it by so much."""
 FORGOTTEN, MOST_BURN_IN, USUAL_BURN_IN = 1e-5, 5000, 200
 """The start is forgotten once paths from two states, with the same shocks, have closed their gap to this share."""
 APART_PERIODS, APART_PATHS = 50, 8
@@ -99,7 +99,8 @@ def planned(
             f"the economy does not forget its start in {MOST_BURN_IN} periods, or leaves the ranges on which it was "
             "solved, so it has no ergodic moments. Give `periods` and `burn_in` for those of a stretch of time"
         )
-    most = (MOST_FAST if policy.fit else MOST_EXACT / (1 + len(policy.bellman.rule) / NODES_A_STEP)) / numbers
+    cost = (1 + len(policy.bellman.rule) / NODES_A_STEP) * (LINKED_STEP if model.declaration.matrices else 1)
+    most = (MOST_FAST if policy.fit else MOST_EXACT / cost) / numbers
     paths = max(given.paths or min(paths, max(int(most / (dropped + BLOCK)), LEAST_PATHS)), len(start))
     most, ends = most / paths * is_random(model), max(one.ends for pair in moments for one in (pair.series, pair.other))
     block = int(np.clip(most, LEAST_BLOCK, BLOCK)) + 4 * ends
