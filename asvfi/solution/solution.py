@@ -192,9 +192,8 @@ class Solution:
         moving = [
             name for name in model.states + model.shared if name not in (*declared.uncertain, *model.chains, PERIOD)
         ]
-        columns = [(f"next_{name}", name, ahead) for name in moving] + [(name, name, now) for name in model.controls]
-        found = {key: at[name][:, 0] if model.is_shared(name) else at[name] for key, name, at in columns}
-        return found
+        found = {f"next_{name}": model.as_declared(name, ahead[name]) for name in moving}
+        return found | {name: model.as_declared(name, now[name]) for name in model.controls}
 
     def _with_prices(self, states: States, choice: Choice) -> xr.Dataset:
         found, prices = self._policy(states, choice), shadow_prices(self.bellman, self.fitted, states, choice)
