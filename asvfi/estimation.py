@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from asvfi import api
 from asvfi.config.reading import explain
 from asvfi.errors import InputError
+from asvfi.models.calibration import default_sectors
 from asvfi.settings import CalibrationSettings, Case
 from asvfi.solution.matching import match
 from asvfi.solution.solution import Solution
@@ -68,6 +69,8 @@ def calibrate(
         case = Case(model=model if isinstance(model, str) else "", **(given := settings | {"calibration": own}))
     except ValidationError as error:
         raise InputError(explain(error, given, "this call")) from None
+    if "sectors" not in settings:
+        case = case.model_copy(update={"sectors": default_sectors(model, case.parameters)})
     if family is None:
         family = _solve(case, model, progress)
     elif family.model.declaration.model_dump_json() != rounds.declare(case, model).declaration.model_dump_json():

@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from asvfi.parameter_files import ParameterValue
+
 Method = Literal["lifted", "linear", "full"]
-ParameterValue = bool | float | list[float] | list[list[float]] | None
 
 
 class Settings(BaseModel):
@@ -100,8 +101,8 @@ class SimulationSettings(Settings):
     )
     response_periods: int = Field(40, ge=2, le=10_000, description="Length of the impulse responses.")
     shock_size: float = Field(1.0, description="Their shock, in standard deviations.")
-    shocked_sectors: int | list[int] | Literal["all"] = Field(
-        0, description="The sectors, from 0, that their own shock hits."
+    shocked_sectors: int | str | list[int | str] = Field(
+        0, description="The sectors that their own shock hits: numbers from 0, names, or `all`."
     )
     moments: MomentSettings = MomentSettings()
 

@@ -8,6 +8,7 @@ import ast
 from collections.abc import Collection, Mapping
 
 import numpy as np
+import xarray as xr
 
 from asvfi.bellman.operator import Bellman, Choice
 from asvfi.errors import InputError
@@ -35,6 +36,11 @@ def variable_names(bellman: Bellman, prices: bool = True) -> dict[str, bool]:
 def series_names(bellman: Bellman, prices: bool = True) -> dict[str, str]:
     """The variables that results hold by default, each as its own expression. The period is their dimension."""
     return {name: name for name in variable_names(bellman, prices) if name != PERIOD}
+
+
+def labelled(dataset: xr.Dataset, model: Equations) -> xr.Dataset:
+    """With the sectors' names, if they have any and it runs over them."""
+    return dataset.assign_coords(model.declaration.labels) if "sector" in dataset.dims else dataset
 
 
 def _variables(policy: Policy, states: States, choice: Choice, names: Collection[str]) -> dict[str, Field]:

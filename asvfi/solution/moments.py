@@ -13,7 +13,7 @@ from asvfi.errors import InputError
 from asvfi.models.equations import Array, States
 from asvfi.settings import MomentSettings, SampleSettings
 from asvfi.solution.fast import Policies, Policy
-from asvfi.solution.formulas import Formula, evaluated, formulas, series_names
+from asvfi.solution.formulas import Formula, evaluated, formulas, labelled, series_names
 from asvfi.solution.shocks import is_random, seeded_shocks
 from asvfi.solution.statistics import Estimate, Moment, Series, pair_sums
 from asvfi.solution.trajectories import Trajectories, check_size, follow, periods_left
@@ -199,4 +199,5 @@ def table(policies: Policies, start: States, settings: MomentSettings, seed: int
         values = np.array(np.broadcast_arrays(*cells))
         by_sector = any(wanted[one.other.text].by_sector for one in row.values())
         variables[name] = (("statistic", "sector"), values) if by_sector else ("statistic", values[:, 0])
-    return xr.Dataset(variables, {"statistic": [*labels, *(f"{one}_error" for one in labels)]}, sample.attributes)
+    statistics = {"statistic": [*labels, *(f"{one}_error" for one in labels)]}
+    return labelled(xr.Dataset(variables, statistics, sample.attributes), policy.model)

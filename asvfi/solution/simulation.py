@@ -7,12 +7,12 @@ import numpy as np
 import xarray as xr
 
 from asvfi.bellman.operator import Bellman
-from asvfi.errors import InputError
+from asvfi.errors import InputError, nearest
 from asvfi.models.equations import Array, Equations, States
 from asvfi.settings import SimulationSettings
 from asvfi.solution import moments
 from asvfi.solution.fast import Policies, Policy
-from asvfi.solution.formulas import Formula, evaluated, formulas, series_names
+from asvfi.solution.formulas import Formula, evaluated, formulas, labelled, series_names
 from asvfi.solution.queries import start_states
 from asvfi.solution.shocks import advanced, impulses, replayed, seeded_shocks
 from asvfi.solution.trajectories import Trajectories, check_size, follow, periods_left
@@ -28,7 +28,11 @@ def _series(bellman: Bellman, settings: SimulationSettings) -> dict[str, Formula
 
 
 def _sectors_hit(model: Equations, settings: SimulationSettings) -> Array:
-    hit = np.arange(model.sectors) if settings.shocked_sectors == "all" else np.ravel(settings.shocked_sectors)
+    given, names = settings.shocked_sectors, list(map(str, model.declaration.labels.get("sector", [])))
+    listed = list(range(model.sectors)) if given == "all" else given if isinstance(given, list) else [given]
+    for name in (one for one in listed if isinstance(one, str) and one not in names and not one.isdecimal()):
+        raise InputError(f"no sector is named {name!r}; {nearest(name, [*names, 'all'])}")
+    hit = np.array([names.index(one) if isinstance(one, str) and one in names else int(one) for one in listed], int)
     if not len(hit) or hit.min() < 0 or hit.max() >= model.sectors:
         raise InputError(f"the shocked sectors are numbered from 0 to {model.sectors - 1}, and got {hit.tolist()}")
     return hit
@@ -51,7 +55,7 @@ def _dataset(policy: Policy, found: Trajectories, series: Mapping[str, Formula])
     for name, values in evaluated(series, policy, *found.points()).items():
         values = values.reshape(*shape, *values.shape[1:]).swapaxes(0, 1)
         variables[name] = ("path", "period", "sector")[: values.ndim], values, {"long_name": series[name].text}
-    return xr.Dataset(variables, {"period": np.arange(shape[0])})
+    return labelled(xr.Dataset(variables, {"period": np.arange(shape[0])}), policy.model)
 
 
 def paths(
@@ -119,4 +123,5 @@ def summary(policies: Policies, settings: SimulationSettings, seed: int) -> xr.D
         for name, values in part.items():
             label = f"{'impulse response' if suffix == 'response' else suffix} of {name}"
             simulated[f"{name}_{suffix}"] = values.assign_attrs(long_name=label)
-    return simulated.assign_attrs({f"moments_{name}": value for name, value in table.attrs.items()})
+    impulse = {"shock_size": settings.shock_size, "shocked_sectors": _sectors_hit(policies.exact.model, settings)}
+    return simulated.assign_attrs(impulse | {f"moments_{name}": value for name, value in table.attrs.items()})

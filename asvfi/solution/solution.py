@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import xarray as xr
@@ -20,7 +20,7 @@ from asvfi.solution import moments, simulation
 from asvfi.solution.bands import Bands
 from asvfi.solution.effects import effects
 from asvfi.solution.fast import Policies
-from asvfi.solution.formulas import evaluated, formulas, series_names
+from asvfi.solution.formulas import evaluated, formulas, labelled, series_names
 from asvfi.solution.migration import migrated
 from asvfi.solution.prices import shadow_prices
 from asvfi.solution.queries import named_states, start_states
@@ -79,7 +79,7 @@ class Solution:
         """The value's derivative by each own state, over (point, sector), and by each shared one that choices move."""
         slopes = zip(self.model.states, self.choose(self.states(**states)).gradient.swapaxes(0, 1), strict=True)
         shared, chains = self.model.is_shared, self.model.chains
-        return _by_point({name: g.sum(axis=1) if shared(name) else g for name, g in slopes if name not in chains})
+        return self._by_point({name: g.sum(axis=1) if shared(name) else g for name, g in slopes if name not in chains})
 
     def policy(self, /, **states: ArrayLike) -> xr.Dataset:
         """Each control, `next_<state>` before shocks and each shadow price, from solving the maximisation."""
@@ -93,7 +93,7 @@ class Solution:
         policy = self._policy(at, choice)
         choices = self._bands.other_choices(self.bellman, self.fitted, self._draws, at, choice)
         others = [self._policy(at, other) for other in choices]
-        return _by_point({n: np.sqrt(np.mean([(o[n] - policy[n]) ** 2 for o in others], axis=0)) for n in policy})
+        return self._by_point({n: np.sqrt(np.mean([(o[n] - policy[n]) ** 2 for o in others], axis=0)) for n in policy})
 
     def fast_policy(self, /, *, tolerance: float | None = None, **states: ArrayLike) -> xr.Dataset:
         """As `policy`, for large batches, to within a relative `tolerance`; see docs/simulation.md."""
@@ -104,7 +104,7 @@ class Solution:
     def evaluate(self, expression: str, /, **states: ArrayLike) -> xr.DataArray:
         """An expression under the exact policy, over (point, sector). It may use prices, total, mean and E."""
         at, wanted = self.states(**states), formulas(self.bellman, {expression: expression}, "expression")
-        return _by_point(evaluated(wanted, self.policies.exact, at, self.choose(at)))[expression]
+        return self._by_point(evaluated(wanted, self.policies.exact, at, self.choose(at)))[expression]
 
     def expectation(self, expression: str, /, **states: ArrayLike) -> xr.DataArray:
         """The expectation, given each state, of an expression in which `next_x` is x in the next period."""
@@ -115,7 +115,7 @@ class Solution:
         if len(first := self._start(start)) != 1:
             raise InputError(f"the steady state is sought from one state, and got {len(first)}")
         wanted = formulas(self.bellman, series_names(self.bellman), "")
-        return _by_point(evaluated(wanted, self.policies.exact, *steady_state(self.policies.exact, first))).isel(
+        return self._by_point(evaluated(wanted, self.policies.exact, *steady_state(self.policies.exact, first))).isel(
             point=0
         )
 
@@ -145,7 +145,7 @@ class Solution:
         burn_in: int = 200,
         *,
         shock_size: float = 1.0,
-        sector: int | Sequence[int] | Literal["all"] = 0,
+        sector: int | str | Sequence[int | str] = 0,
         expressions: Expressions = (),
         **start: ArrayLike,
     ) -> xr.Dataset:
@@ -181,6 +181,10 @@ class Solution:
         uncertain = {name: Distribution(**given) for name, given in json.loads(self.dataset.attrs["uncertain"]).items()}
         return effects(self.policies, uncertain, quantity, seed)
 
+    def _by_point(self, fields: dict[str, Array]) -> xr.Dataset:
+        variables = {name: (("point", "sector")[: values.ndim], values) for name, values in fields.items()}
+        return labelled(xr.Dataset(variables), self.model)
+
     def _start(self, given: dict[str, Any]) -> States:
         if not len(start := start_states(self.model, self._box, given)):
             raise InputError("the start of the simulation holds no point")
@@ -197,7 +201,7 @@ class Solution:
 
     def _with_prices(self, states: States, choice: Choice) -> xr.Dataset:
         found, prices = self._policy(states, choice), shadow_prices(self.bellman, self.fitted, states, choice)
-        return _by_point(found | {name: values for name, values in prices.items() if name not in found})
+        return self._by_point(found | {name: values for name, values in prices.items() if name not in found})
 
     def choose(self, states: States) -> Choice:
         """The maximum at each state. It raises rather than return a failed one."""
@@ -226,7 +230,3 @@ def _checked(section: type[Section], **given: Any) -> Section:
         return section(**given)
     except ValidationError as error:
         raise InputError("; ".join(f"{item['loc'][0]}: {item['msg']}" for item in error.errors())) from None
-
-
-def _by_point(fields: dict[str, Array]) -> xr.Dataset:
-    return xr.Dataset({name: (("point", "sector")[: values.ndim], values) for name, values in fields.items()})

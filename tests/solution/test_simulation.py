@@ -143,6 +143,8 @@ def test_a_response_of_any_size_in_any_sectors():
     assert_allclose(found["capital"][0, 1], [0, after, after], rtol=1e-8, atol=1e-14)
     with pytest.raises(asvfi.InputError, match="numbered from 0 to 2"):
         solution.impulse_responses(sector=3)
+    with pytest.raises(asvfi.InputError, match="no sector is named 'mining'"):
+        solution.impulse_responses(sector="mining")
 
 
 @pytest.mark.parametrize(
