@@ -15,6 +15,7 @@ from asvfi.config.study import StudyConfig
 from asvfi.parameter_files import ParameterValue
 from asvfi.settings import (
     AccuracySettings,
+    CalibrationSettings,
     Case,
     Distribution,
     Method,
@@ -82,6 +83,7 @@ class Config(Settings):
     accuracy: AccuracySettings = AccuracySettings()
     simulation: SimulationSettings | None = None
     quantity: QuantitySettings | None = None
+    calibration: CalibrationSettings | None = None
     study: StudyConfig | None = None
     report: ReportSettings = ReportSettings()
     cluster: ClusterSettings = ClusterSettings()
@@ -140,6 +142,7 @@ class Config(Settings):
                 accuracy=self.accuracy,
                 simulation=self.simulation,
                 quantity=self.quantity,
+                calibration=self.calibration,
             )
         return cases
 
