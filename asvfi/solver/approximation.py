@@ -10,10 +10,11 @@ from asvfi.settings import Case
 from asvfi.solver import subspace
 from asvfi.solver.coordinates import best_axes, with_margin
 from asvfi.solver.fitting import NormalEquations, Sample, first_prior, quadratic
+from asvfi.solver.scale import scaled_terms, with_scale
 from asvfi.solver.sector_fitting import sector_approximation, sector_axes
 from asvfi.solver.sizes import Sizes
 from asvfi.value.axis import Axis
-from asvfi.value.function import Basis, ValueFunction
+from asvfi.value.function import Basis, Features, ValueFunction
 from asvfi.value.lifting import trait_loadings
 from asvfi.value.prior import SMALLEST_NOISE, Prior
 
@@ -74,8 +75,8 @@ def approximate(
     trait_degrees, members = np.zeros((1, 0), int), 1
     curved = curved and not kinked and not sizes.features
     if kinked and sizes.features:
-        features = case.solver.dimension or min(sizes.features, len(box.own) + KINKED_FEATURES)
-        sizes = replace(sizes, features=min(features, sizes.features), members=int(KINKED_MEMBERS * sizes.members))
+        fewer = case.solver.dimension or len(box.own) + KINKED_FEATURES
+        sizes = replace(sizes, features=min(fewer, sizes.features), members=int(KINKED_MEMBERS * sizes.members))
     if case.method == "lifted":
         trait_degrees, members = trait_loadings(model.sector_traits())[1], sizes.members
         box = best_axes(model, box, current, sample, sizes, kinked)
@@ -93,10 +94,20 @@ def approximate(
     least = prior.rates * sizes.rate_share * np.where(kinked & ~of_feature, KINKED_RATES[dimension > 0], 1)
     most = np.where(kinked | of_feature, 1 if kinked and dimension else MOST_RISE, np.inf) * least
     prior = replace(prior, rates=least)
-    trial = sizes.terms // subspace.TRIAL_SHARE
-    for count in [trial] * (trial >= subspace.LEAST_TRIAL_TERMS) + [sizes.terms]:
+
+    def tuned(features: Features, prior: Prior, count: int) -> tuple[NormalEquations, Prior]:
         rates = np.minimum(np.sqrt(least * prior.rates), most)
-        terms = replace(prior, lifted_cost=0.0, rates=rates).choose(count, members)
-        normal = NormalEquations(Basis(found.features, terms).continued(curved), sample[: sizes.states_for(count)])
-        prior = normal.tuned(prior, least, EVIDENCE_UPDATES)
+        terms = replace(prior, trait_degrees=trait_degrees, lifted_cost=0.0, rates=rates).choose(count, members)
+        if features.scale is not None:
+            prior = replace(prior, trait_degrees=np.vstack([trait_degrees, trait_degrees[0]]))
+            terms = scaled_terms(prior, terms, dimension)
+        normal = NormalEquations(Basis(features, terms).continued(curved), sample[: sizes.states_for(count)])
+        return normal, normal.tuned(prior, least, EVIDENCE_UPDATES)
+
+    features, trial = found.features, sizes.terms // subspace.TRIAL_SHARE
+    if trial >= subspace.LEAST_TRIAL_TERMS:
+        scaled = with_scale(model, features, sample) if case.method == "lifted" else None
+        tried = [(one, tuned(one, prior, trial)[1]) for one in (features, scaled) if one]
+        features, prior = min(tried, key=lambda pair: pair[1].noise)
+    normal, prior = tuned(features, prior, sizes.terms)
     return Approximation(normal.fit(prior), prior, found.spectrum, normal.gram)

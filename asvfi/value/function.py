@@ -5,6 +5,9 @@
 It is flexible along the features, the active subspace of the lifted coordinates, and linear across them, so the
 error of an imperfect subspace is of second order. With y_0 = 1 alone in the sum it is a plain function g(z, s).
 
+The marginal value can vary a thousandfold with z and s, as it does with wealth and risk aversion. So every term but
+those of y_0 may be multiplied by a scale exp(h(z, s)), where h is a polynomial of low degree.
+
 Far from its data a polynomial in a weak feature has any shape, and a maximiser would run off along it. So the
 factors T_k have axes longer than the data need, and go on linearly beyond them.
 """
@@ -24,17 +27,22 @@ MANY_BLOCKS = 50
 
 @dataclass(frozen=True)
 class Features:
-    """The features z = `directions` @ y of a lifting, and the axes of the features and then the shared inputs."""
+    """The features z = `directions` @ y of a lifting, and the axes of the features and then the shared inputs.
+
+    A row of `scale` is a degree along each of those axes, and then the coefficient of that polynomial in h.
+    """
 
     lifting: Lifting
     directions: Array
     axes: list[Axis]
+    scale: Array | None = None
 
     @staticmethod
     def read(stored: Any) -> "Features":
         axes = read_axes(stored, "state_axes", stored["state_powers"].values)
         lifting = Lifting(axes, stored["loadings"].values, stored["members"].values, bool(stored["curved"]))
-        return Features(lifting, stored["directions"].values, read_axes(stored, "link_axes"))
+        scale = stored["scale"].values if "scale" in stored else None
+        return Features(lifting, stored["directions"].values, read_axes(stored, "link_axes"), scale)
 
 
 class Basis:
@@ -50,8 +58,10 @@ class Basis:
         self.directions[:, places[: len(own)]] = features.directions
         order = np.argsort(places[len(own) :], kind="stable")
         self.features, self.terms, self.member = features, terms[order], places[len(own) :][order]
-        degrees, self.factor = close_downwards(self.terms[:, split:])
-        self.link = Chebyshev(features.axes, degrees)
+        scale = np.zeros((0, len(features.axes) + 1)) if features.scale is None else features.scale
+        degrees, places = close_downwards(np.vstack([self.terms[:, split:], scale[:, :-1].astype(int)]))
+        self.link, self.factor = Chebyshev(features.axes, degrees), places[: len(terms)]
+        self.log_scale = np.bincount(places[len(terms) :], scale[:, -1], len(degrees)) if len(scale) else None
 
     def __len__(self) -> int:
         return len(self.terms)
@@ -87,6 +97,29 @@ class Basis:
         table, by_t = self.link.continued(where, (len(features),), self.dimension * slopes)
         return table, [slope * at.slope for slope, at in zip(by_t, where, strict=False)]
 
+    def factors(self, lifted: Array, shared: Array, slopes: bool = True) -> tuple[Array, list[Array]]:
+        """What multiplies the member of each term, (points, terms), and its slopes by the features."""
+        table, by_feature = self.link_at(lifted @ self.directions.T, shared, slopes)
+        found, *through = (np.ascontiguousarray(part[self.factor].T) for part in (table, *by_feature))
+        if self.log_scale is not None:
+            scaled, scale = slice(np.searchsorted(self.member, 1), None), np.exp(self.log_scale @ table)[:, None]
+            found[:, scaled] *= scale
+            for slope, part in zip(through, by_feature, strict=True):
+                slope[:, scaled] = scale * slope[:, scaled] + (self.log_scale @ part)[:, None] * found[:, scaled]
+        return found, through
+
+
+def _scaled(rows: Array, count: int) -> Array:
+    """Rows (derivatives, members, points) times exp(h) by Leibniz's rule, where h is the last. The first stays."""
+    h, plain = rows[:, -1:], rows[:, 1:-1]
+    first, value = plain[1 : 1 + count], plain[0]
+    if len(rows) > 1 + count:
+        a, b = 1 + np.array(pairs(count)).T
+        plain[1 + count :] += h[a] * plain[b] + h[b] * plain[a] + (h[1 + count :] + h[a] * h[b]) * value
+    first += h[1 : 1 + count] * value
+    plain *= np.exp(h[0])
+    return rows[:, :-1]
+
 
 @dataclass(frozen=True)
 class LinkJets:
@@ -108,10 +141,14 @@ class ValueFunction:
 
     @cached_property
     def _series(self) -> Array:
-        """The polynomial that multiplies each y_f, then its derivatives by t: (derivatives, members, factors)."""
+        """The polynomial that multiplies each y_f, then its derivatives by t: (derivatives, members, factors).
+
+        The log of any scale follows as one more member.
+        """
         basis = self.basis
         series = np.zeros((basis.member.max() + 1, len(basis.link)))
         series[basis.member, basis.factor] = self.coefficients
+        series = series if basis.log_scale is None else np.vstack([series, basis.log_scale])
         first = [series @ derivative for derivative in basis.link.derivatives]
         second = [first[a] @ basis.link.derivatives[b] for a, b in pairs(len(first))]
         return np.array([series, *first, *second])
@@ -125,10 +162,11 @@ class ValueFunction:
         """G at lifted (points, members) and shared (points, shared). Without `second`, `partners` may be zero."""
         basis = self.basis
         where, table = basis.link_table(lifted, shared)
-        count, used, dimension = len(where), self._series.shape[1], basis.dimension
+        count, used, dimension = len(where), basis.member[-1] + 1, basis.dimension
         outside = [axis for axis, location in enumerate(where) if location.beyond is not None]
         series = self._series if second or outside else self._series[: 1 + count]
-        rows = (series.reshape(-1, len(table)) @ table).reshape(len(series), used, -1)
+        rows = (series.reshape(-1, len(table)) @ table).reshape(*series.shape[:2], -1)
+        rows = rows if basis.log_scale is None else _scaled(rows, count)
         weights = lifted.T[:used]
         factor, partners = rows[0], np.zeros((len(lifted), basis.leading, lifted.shape[1]))
         if (second and dimension) or outside:
@@ -171,10 +209,7 @@ class ValueFunction:
         basis, spread = self.basis, np.empty(len(own))
         for part in batches(len(own), 4 * len(basis)):
             lifted = basis.lifting.coordinates(own[part])
-            values = (
-                basis.link_at(lifted @ basis.directions.T, shared[part], slopes=False)[0][basis.factor].T
-                * lifted[:, basis.member]
-            )
+            values = basis.factors(lifted, shared[part], slopes=False)[0] * lifted[:, basis.member]
             spread[part] = np.sqrt(np.mean((values @ draws) ** 2, axis=1))
         return spread
 
@@ -189,6 +224,7 @@ class ValueFunction:
             "members": (("member", "member_index"), features.lifting.members),
             "directions": (("direction", "member"), features.directions),
             **stored_axes("link_axes", "link_axis", features.axes),
+            **({} if features.scale is None else {"scale": (("scale_term", "scale_index"), features.scale)}),
             "terms": (("term", "term_index"), self.basis.terms),
             "coefficients": (("term",), self.coefficients),
         }

@@ -61,11 +61,10 @@ class Terms:
 
     @staticmethod
     def at(basis: Basis, lifted: Array, shared: Array) -> "Terms":
-        table, slopes = basis.link_at(lifted @ basis.directions.T, shared)
-        direct, member = np.ascontiguousarray(table[basis.factor].T), lifted[:, basis.member]
+        (direct, slopes), member = basis.factors(lifted, shared), lifted[:, basis.member]
         through = np.empty((len(lifted), basis.dimension, len(basis)))
         for axis in range(basis.dimension):
-            np.multiply(slopes[axis][basis.factor].T, member, out=through[:, axis])
+            np.multiply(slopes[axis], member, out=through[:, axis])
         return Terms(basis, direct * member, direct, through)
 
     def along(self, directions: Array) -> Array:
