@@ -8,6 +8,7 @@ PAGE = ["<run>/report.html", "<run>/summary.csv", "<run>/summary.tex"]
 rule figures:
     input:
         driver.outdated("figures"),
+        SIMULATIONS,
         collected=COLLECTED,
         errors=CASE_ERRORS,
         effects=EFFECTS,
@@ -30,6 +31,7 @@ rule report:
             for group in GROUPS
             if (folder := driver.prefix / "figures" / group).is_dir()
         ],
+        CALIBRATIONS if driver.config.calibration else [],
         collected=COLLECTED,
         effects=EFFECTS,
         captions=[f"<run>/figures/{group}/captions.json" for group in GROUPS],
