@@ -28,8 +28,16 @@ from asvfi.jobs.workers import JobError, Pool
 
 _PLAN_VARIABLE = "ASVFI_PLAN"
 _MOST_LISTED = 10
-_described: ContextVar[list[Task] | None] = ContextVar("described", default=None)
-"""While this is a list, `execute` adds its task there and does not perform it."""
+_instead: ContextVar[Callable[[Task], None] | None] = ContextVar("instead", default=None)
+"""What `execute` does with its task, where Slurm performs it."""
+
+
+class _Described(Exception):
+    """Leaves a rule's `run` with its task, before the lines that need the task done."""
+
+
+def _describe(task: Task) -> None:
+    raise _Described(task)
 
 
 class Driver:
@@ -170,8 +178,8 @@ class Driver:
             log=log_file,
             place=wildcards.get("group") or str(first.relative_to(self.config.folder)).rpartition("/")[0],
         )
-        if (described := _described.get()) is not None:
-            return described.append(task)
+        if instead := _instead.get():
+            return instead(task)
         self.failures.pop(first, None)
         worker = self.pool.worker(task.ranks, self.config.cluster.launcher, [task.module], wildcards.get("case"))
         try:
@@ -183,15 +191,22 @@ class Driver:
 
     def stage(self, job: Any, attempt: int) -> Stage:
         """One of Snakemake's jobs, to be submitted. Only the rule's `run` knows its function, so that is called."""
+        try:
+            self.run_rule(job, _describe)
+        except _Described as described:
+            (task,) = described.args
+        resources = job.rule.expand_resources(job.wildcards_dict, job.input, attempt)
+        request = self._request(job.rule.name, job.wildcards, attempt, job.threads)
+        return Stage(task, request, {name: value for name, value in resources.items() if value != "<TBD>"})
+
+    def run_rule(self, job: Any, instead: Callable[[Task], None]) -> None:
+        """Call the `run` of a job's rule, with `instead` in place of performing its task."""
         known = {name: getattr(job, name) for name in ("wildcards", "input", "output", "params", "threads", "log")}
-        token = _described.set(tasks := list[Task]())
+        token = _instead.set(instead)
         try:
             job.rule.run_func(**dict.fromkeys(inspect.signature(job.rule.run_func).parameters) | known)
         finally:
-            _described.reset(token)
-        resources = job.rule.expand_resources(job.wildcards_dict, job.input, attempt)
-        request = self._request(job.rule.name, job.wildcards, attempt, job.threads)
-        return Stage(tasks[0], request, {name: value for name, value in resources.items() if value != "<TBD>"})
+            _instead.reset(token)
 
     def output_of(self, job: Any) -> Path:
         return self._paths(job.output)[0]

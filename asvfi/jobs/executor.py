@@ -206,6 +206,10 @@ class Executor(plugin.Executor):
                 display.say(outcome.failure, "red")
                 self.workflow.scheduler.error_callback(job)
 
+    def handle_job_success(self, job: Any) -> None:
+        """The outputs are visible here by now, so the rule's `run` can go on to whatever follows its task."""
+        self._driver.run_rule(job, lambda task: None)
+
     def shutdown(self) -> None:
         """However the run ends, by an interrupt or by a failure without `--keep-going`, it leaves no job behind."""
         with self._guard:
