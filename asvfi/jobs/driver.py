@@ -7,7 +7,6 @@ again, and there finds the plan of the driver that started it.
 
 import inspect
 import os
-import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from contextvars import ContextVar
@@ -24,6 +23,7 @@ from asvfi.jobs.packing import Stage
 from asvfi.jobs.plan import WHOLE_RUN, Plan, Summary
 from asvfi.jobs.resources import SUBMITTED, Request, of_cluster
 from asvfi.jobs.task import Task
+from asvfi.jobs.termination import interrupt_on_sigterm
 from asvfi.jobs.workers import JobError, Pool
 
 _PLAN_VARIABLE = "ASVFI_PLAN"
@@ -147,7 +147,7 @@ class Driver:
             places = {Path(path): place and Path(place) for path, place in found.items()}
             self._plan_file = folder.take(self.plan, places)
         os.environ[_PLAN_VARIABLE] = str(self._plan_file)
-        signal.signal(signal.SIGTERM, self._stop)
+        interrupt_on_sigterm(self.pool.stop)
         self.workflow.scheduler.job_rate_limiter = None  # Its timers schedule five times over, and guard no queue here.
         threaded = self.workflow.resource_settings.overwrite_threads.keys() & {job.rule.name for job in jobs}
         for rule in threaded - {rule for case in self.plan.steps.values() for rule in case if case[rule].parallel}:
@@ -219,12 +219,6 @@ class Driver:
         summary = Summary(**self.pool.call(f"asvfi.jobs.{module}:summarise", plan=self.plan, results=results))
         display.show(summary)
         return summary
-
-    def _stop(self, *_: Any) -> None:
-        """On SIGTERM Snakemake would wait for the running jobs. On an interrupt it cancels them."""
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        self.pool.stop()
-        raise KeyboardInterrupt
 
     @cached_property
     def _scratch(self) -> TemporaryDirectory[str]:

@@ -1,4 +1,4 @@
-"""The limits of a cgroup and of the affinity mask, and a file system that refuses locks."""
+"""The limits of a cgroup and of the affinity mask, a file system that refuses locks, and signals."""
 
 import os
 import subprocess
@@ -70,3 +70,19 @@ def test_a_job_writes_where_hdf5_would_be_refused_its_lock(tmp_path, monkeypatch
     (worker := Worker(tmp_path)).call("writer:write", {})
     worker.close(patience=5)
     assert (tmp_path / "locked.nc").read_bytes().startswith(b"\x89HDF")
+
+
+ASLEEP = """
+import signal, threading
+from asvfi.jobs.termination import interrupt_on_sigterm
+interrupt_on_sigterm(lambda: print("stopped"))
+threading.Timer(0.2, lambda: signal.pthread_kill(threading.get_ident(), signal.SIGTERM)).start()
+try:
+    threading.Semaphore(0).acquire()
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+
+
+def test_sigterm_wakes_the_main_thread_whichever_thread_gets_it():
+    assert subprocess.check_output([sys.executable, "-c", ASLEEP], text=True, timeout=30) == "stopped\ninterrupted\n"
