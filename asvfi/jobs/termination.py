@@ -1,4 +1,4 @@
-"""SIGTERM as an interrupt. On SIGTERM Snakemake would wait for the running jobs, and on an interrupt it cancels them."""
+"""SIGTERM as an interrupt, on which Snakemake cancels the running jobs. On SIGTERM it would wait for them."""
 
 import os
 import signal
