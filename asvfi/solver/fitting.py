@@ -17,7 +17,7 @@ from asvfi.value.regression import Rows, point_weights, row_batches
 
 TRAIT_RATE, OWN_RATE, SHARED_RATE, CHAIN_RATE = 1.0, 1.0, 1.3, 0.7
 FEATURE_RATES = (1.1, 2.0, 2.4, 2.7, 3.0)
-"""The prior's rates before it sees data. The last serves all later features."""
+"""The prior's rates before it sees data. The traits share theirs, and the last serves all later features."""
 INDEPENDENT_SLOPES = 8
 """The entries of one state's gradient count as at most this many independent numbers in the evidence."""
 
@@ -46,13 +46,14 @@ def first_prior(
 
     The `tied` states enter through the features alone, and a chain has a degree for each of its values.
     """
+    traits = trait_degrees.shape[1]
     places = np.clip(np.arange(features) - len(box.own) + 1, 0, len(FEATURE_RATES) - 1)
-    rates = [TRAIT_RATE] * trait_degrees.shape[1] + [OWN_RATE] * len(box.own)
+    rates = [TRAIT_RATE / max(traits, 1)] * traits + [OWN_RATE] * len(box.own)
     rates += [OWN_RATE if alike else FEATURE_RATES[place] for place in places] + [SHARED_RATE] * len(box.shared)
     highest = dict.fromkeys(tied, 0)
     for place, axis in enumerate([*box.own, *[None] * features, *box.shared]):
         if axis and axis.levels:
-            highest[place], rates[trait_degrees.shape[1] + place] = len(axis.levels) - 1, CHAIN_RATE
+            highest[place], rates[traits + place] = len(axis.levels) - 1, CHAIN_RATE
     return Prior(trait_degrees, len(box.own), np.array(rates), -np.log(np.median(sample.weights)), highest=highest)
 
 

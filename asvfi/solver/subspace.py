@@ -23,6 +23,8 @@ WARPED_REACH, STRONG_WARP = 1.05, 2.0
 """The same for a strongly warped feature: it needs high degrees, which swing widely where there are no data."""
 MEMBER_SHARE, MEMBERS_A_STATE = 0.2, 6
 """Features draw on this share of the basis's members, and on at least so many. Rough features fit worse."""
+UNLIKE_SHARE = 0.8
+"""The share where sectors differ in several traits, and each needs a function of its own."""
 ROUGHNESS_POWER = 6
 TRIAL_SHARE, TRIAL_NOISE, LEAST_TRIAL_TERMS = 3, 1e-6, 24
 """A trial basis has a third of the terms."""
@@ -93,8 +95,9 @@ def learned(model: Equations, box: Box, sample: Sample, sizes: Sizes, seed: int)
     """
     trial, own = Trial(model, box, sample, sizes, max(sizes.terms // TRIAL_SHARE, LEAST_TRIAL_TERMS)), len(box.own)
     few, prior = trial.sample[:PURSUIT_STATES], trial.prior(0)
+    share = UNLIKE_SHARE if trial.trait_degrees.shape[1] > 1 else MEMBER_SHARE
     lifting, means = trial.lifting(
-        box.own, max(int(MEMBER_SHARE * sizes.members) * bool(sizes.features), MEMBERS_A_STATE * own + 3)
+        box.own, max(int(share * sizes.members) * bool(sizes.features), MEMBERS_A_STATE * own + 3)
     )
     sizes_of_members = prior.deviations(np.pad(lifting.members, ((0, 0), (0, len(box.shared))))) / np.exp(prior.level)
     pursuit, weights = (
