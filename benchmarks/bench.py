@@ -22,11 +22,13 @@ GROUPS = {
     "startup": "Start-up",
     "runs": "Whole workflow runs",
     "ranks": "MPI ranks",
+    "interactions": "Aggregates and networks",
+    "chains": "A Markov chain beside DiscreteDP",
     "calls": "Python calls",
     "study_runs": "Surrogates and studies",
 }
 """Each is a module whose `measure(small)` yields rows and figures."""
-PEERS = ("casadi", "scikit-learn", "smt", "pygpc")
+PEERS = ("casadi", "scikit-learn", "smt", "pygpc", "quantecon")
 
 
 @click.command(help=__doc__)

@@ -21,7 +21,7 @@ from asvfi.solver.refinement import measure
 
 BINS = np.arange(-16, 1.01, 0.25)
 """Edges of the histogram of log10 Euler errors."""
-LEAST_CLAIM = 3e-7
+LEAST_CLAIM = 1e-6
 """No smaller policy error is claimed: below it, what is left comes from events too rare for the paths to meet."""
 LATER, LATEST = 1 / 3, 3 / 4
 """The shares of the paths after which their errors are measured, and how far they lie outside the box."""

@@ -111,7 +111,7 @@ DRIFTING = pytest.mark.xfail(
     ids=str,
 )
 def test_hard_calibrations(parameters, limit):
-    assert asvfi.solve(sectors=10, parameters=parameters).errors["euler_mean"] <= limit
+    assert asvfi.solve(sectors=10, parameters=parameters, accuracy={"time_limit": 1e-3}).errors["euler_mean"] <= limit
 
 
 def test_a_capped_iteration_is_no_solution_and_keeps_its_errors():
