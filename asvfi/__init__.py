@@ -3,8 +3,13 @@
 Names are imported on first use, so that the command line and each job pay only for what they need.
 """
 
+import os
 from importlib import import_module
 from typing import Any
+
+# Some shared file systems refuse HDF5's locks, and a file that is written under a name of its own needs none.
+# HDF5 reads this when it is loaded.
+os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
 
 _EXPORTS = {
     "load": "asvfi.api",

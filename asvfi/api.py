@@ -6,12 +6,11 @@ from collections.abc import Callable
 from os import PathLike
 from typing import Any
 
-import psutil
 import xarray as xr
 from pydantic import ValidationError
 from threadpoolctl import threadpool_limits
 
-from asvfi import storage
+from asvfi import machine, storage
 from asvfi.config.reading import explain
 from asvfi.errors import InputError
 from asvfi.models.calibration import default_sectors
@@ -73,7 +72,7 @@ def solve(
         raise InputError(explain(error, settings, "this call")) from None
     if "sectors" not in settings:
         case = case.model_copy(update={"sectors": default_sectors(model, case.parameters)})
-    rounds.estimate(case, model).require(psutil.virtual_memory().total, case.method)
+    rounds.estimate(case, model).require(machine.memory_bytes(), case.method)
     say, world = _progress_lines() if progress else lambda _: None, World()
     with threadpool_limits(1):  # the matrices are small, and threads slow them down
         equations = rounds.declare(case, model)

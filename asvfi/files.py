@@ -16,10 +16,6 @@ from pydantic import ValidationInfo
 PARTIAL = ".asvfi-partial"
 """The suffix of a file that is being written, or whose writer was killed."""
 
-# Some shared file systems refuse HDF5's locks, and a file that is written under a name of its own needs none.
-# HDF5 reads this when it is loaded.
-os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
-
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:

@@ -14,6 +14,7 @@ from typing import Any
 import netCDF4
 import xarray as xr
 
+from asvfi import netcdf
 from asvfi.errors import DamagedFileError, ForeignFileError, InputError
 from asvfi.files import replacing
 from asvfi.long_names import with_long_names
@@ -34,7 +35,7 @@ def write(dataset: xr.Dataset, path: str | os.PathLike[str]) -> None:
     )
     with replacing(Path(path)) as temporary:
         try:
-            stamped.to_netcdf(temporary, engine="netcdf4")
+            netcdf.save(stamped, temporary)
         except (OSError, RuntimeError) as error:  # HDF5 does not pass on the system's reason.
             raise OSError(f"could not write {path} ({error}). Is the disk full, or over its quota?") from error
 

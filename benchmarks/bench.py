@@ -21,6 +21,7 @@ GROUPS = {
     "recipe": "A whole solve beside the published recipe",
     "startup": "Start-up",
     "runs": "Whole workflow runs",
+    "sweeps": "Small cases in a sweep, and Slurm",
     "ranks": "MPI ranks",
     "interactions": "Aggregates and networks",
     "chains": "A Markov chain beside DiscreteDP",

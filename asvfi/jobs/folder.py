@@ -21,7 +21,7 @@ from asvfi.report import CAPTIONS, figure_files
 STATE = ".asvfi"
 PREVIOUS = "previous"
 _IN_THE_WAY = "This run would replace it: move it, or give the run another name."
-_KEPT = ("solution.nc", "effects.nc", "study.nc", "surrogates.nc")
+_KEPT = ("solution.nc", "effects.nc", "calibration.nc", "study.nc", "surrogates.nc")
 """Results, which are never deleted. All else is a step towards them, or is quickly made from them."""
 
 

@@ -23,6 +23,7 @@ from asvfi.parallel import World
 _MOST_HELD, _MOST_HELD_BYTES = 4, 1e7
 _held: dict[tuple[Path, Path], xr.Dataset] = {}
 """This worker's last small outputs for a case, by plan and path. Reading one takes as long as a small job."""
+_left: dict[tuple[Path, Path], Any] = {}
 
 
 @dataclass
@@ -59,6 +60,16 @@ class Job:
             raise InputError(f"{path} was made with other settings. Run the command again, with all its rules.")
         self._stages |= stages_behind(dataset)
         return dataset
+
+    def leave(self, value: Any) -> None:
+        """Keep what the next job would otherwise compute again from this one's output, in case it comes here too."""
+        _left.clear()
+        _left[self.plan_file, self.output] = value
+
+    def left_with(self, path: Path) -> Any:
+        """What the job that wrote an input has left on all these ranks, or None. Every rank must call this."""
+        value = _left.pop((self.plan_file, path), None)
+        return None if self.world.sum(value is None) else value
 
     def restart(self, *inputs: xr.Dataset) -> storage.Restart:
         """The job's restart file, valid only for the step's `restart_key` and the values in `inputs`."""

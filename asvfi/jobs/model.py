@@ -95,13 +95,15 @@ def refine(job: Job, candidate: Path) -> xr.Dataset:
     def stage() -> xr.Dataset:
         saved = job.world.broadcast(restart.load() if job.world.rank == 0 else None)
         start = read_candidate(planned if saved is None else saved)
-        return checkpoints.of_candidate(refinement.refine(case, start, job.world, job.progress, keep)[0])
+        best, ahead = refinement.refine(case, start, job.world, job.progress, keep)
+        job.leave(ahead)
+        return checkpoints.of_candidate(best)
 
     return unless_stopped(planned, stage)
 
 
 def errors(job: Job, candidate: Path) -> xr.Dataset:
-    return assessment.errors(_case(job), job.read(candidate), job.world)
+    return assessment.errors(_case(job), job.read(candidate), job.world, job.left_with(candidate))
 
 
 def verdict(job: Job, candidate: Path, errors: Path) -> xr.Dataset:

@@ -54,16 +54,19 @@ def weights(case: Drawn, labels: np.ndarray, states: list[str]) -> Plate:
 def spread(case: Drawn, labels: np.ndarray, model: dict[str, Any], simulation: xr.Dataset) -> Iterator[Plate]:
     """The responses to the first own shock: of the first quantity or control that differs by sector, and of a state."""
     shocks = [name for name in model["shocks"] if name in simulation["shock"].values]
-    if not shocks:
+    hit, *more = np.ravel(simulation.attrs["shocked_sectors"]).tolist()
+    if not shocks or more:
         return
-    responses, hit = simulation.sel(shock=shocks[0]), 0
+    responses, size = simulation.sel(shock=shocks[0]), simulation.attrs["shock_size"]
     for number, group in enumerate([[*model["quantities"], *model["controls"]], model["states"]], 1):
         for name in group:
+            if "sector" not in responses[f"{name}_response"].dims:
+                continue
             response = responses[f"{name}_response"].transpose("horizon", "sector").values
             if np.ptp(response, axis=1).max() > _NOISE * np.abs(response).max():
                 title = f"How a shock to {labels[hit]} spreads to {name}: {case.label}"
                 caption = (
-                    f"The change in {name}, in its own units, after one standard deviation of {shocks[0]!r} in "
+                    f"The change in {name}, in its own units, after {size:g} s.d. of {shocks[0]!r} in "
                     f"{labels[hit]} alone: (a) there, and (b) in the sectors that it moves most. (c) The largest "
                     "change over time in each of the others that it moves most."
                 )

@@ -1,6 +1,7 @@
 """A table as cells of text, as CSV and as LaTeX. A user's name stays text in each."""
 
 import re
+import unicodedata
 
 import pandas as pd
 
@@ -34,10 +35,12 @@ _COLUMNS = {
     "model_value": ("in the model", ".5g"),
     "model_error": ("simulation error", ".2g"),
 }
+_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau phi chi psi omega"
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*"}  # After a row's end, these would be its options.
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", '"': r"\textquotedbl{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", '"': r'\texttt{"}'}
+    | {unicodedata.lookup(f"greek small letter {name.replace('mbd', 'md')}"): rf"$\{name}$" for name in _GREEK.split()}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " ", "\r": " "}
 )
 

@@ -98,8 +98,8 @@ def assess(case: Case, candidate: Candidate, world: World, ahead: Lookahead | No
     return checkpoints.build(model, candidate.box, found, **named)
 
 
-def errors(case: Case, candidate: xr.Dataset, world: World) -> xr.Dataset:
+def errors(case: Case, candidate: xr.Dataset, world: World, ahead: Lookahead | None = None) -> xr.Dataset:
     """A candidate that did not converge is measured too, if it holds a value function."""
     if candidate.attrs["outcome"] == "failed":
         return xr.Dataset()
-    return assess(case, checkpoints.read_candidate(candidate), world)
+    return assess(case, checkpoints.read_candidate(candidate), world, ahead)

@@ -6,18 +6,6 @@ CALIBRATIONS = [f"<run>/{case}/calibration.nc" for case in CASES if driver.confi
 RESULTS += [*EFFECTS, *SIMULATIONS, *CALIBRATIONS]
 
 
-def say_calibration(case, path):
-    from pathlib import Path
-
-    from asvfi import storage
-    from asvfi.jobs import display
-
-    found = storage.read(Path(path))
-    advice = found["advice"].item() if "advice" in found else ""
-    style = None if found.attrs.get("accepted") else "red"
-    display.say(f"{case} calibration: {found['status'].item()}. {advice}".strip(), style)
-
-
 rule simulate:
     input:
         driver.outdated("simulate"),
@@ -65,4 +53,3 @@ rule calibrate:
         **driver.resources("calibrate"),
     run:
         driver.execute("asvfi.jobs.analysis:calibrate", wildcards, input, output, params, threads, log)
-        say_calibration(wildcards.case, output[0])
