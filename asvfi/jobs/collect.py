@@ -74,10 +74,10 @@ def summarise(plan: Plan, results: dict[str, Path]) -> Summary:
         summary.accepted &= status == "solved" or is_aside
         if advice:
             summary.notes.append(f"{case}{' (a comparison, which does not fail the run)' * is_aside}: {advice}")
-        if status == "solved" and (step := plan.steps[case].get("calibrate")):
-            if (found := finished(path.with_name("calibration.nc"), step.key)) is not None:
-                summary.accepted &= bool(found.attrs["accepted"])
-                summary.notes.append(f"{case} calibration: {found['status'].item()}. {found['advice'].item()}".strip())
+        step = plan.steps[case].get("calibrate") if status == "solved" else None
+        if step and (found := finished(path.with_name("calibration.nc"), step.key)) is not None:
+            summary.accepted &= bool(found.attrs["accepted"])
+            summary.notes.append(f"{case} calibration: {found['status'].item()}. {found['advice'].item()}".strip())
         if status != "solved" and (kept := folder.earlier(config.folder, path.with_name("solution.nc"))):
             summary.notes.append(f"{case}: the last accepted solution, from an earlier run, is {kept[0]}")
     return summary
