@@ -74,10 +74,11 @@ class Basis:
     def dimension(self) -> int:
         return len(self.directions)
 
-    @property
+    @cached_property
     def leading(self) -> int:
-        """How many features carry the curvature of G. Among many blocks, that of the weak ones counts for nothing."""
-        many = self.lifting.loadings.shape[1] >= MANY_BLOCKS and self.member.any()
+        """How many features carry the curvature of G. Among many like blocks, the weak ones have next to none."""
+        loadings = self.lifting.loadings
+        many = loadings.shape[1] >= MANY_BLOCKS and self.member.any() and not np.ptp(loadings, axis=1).any()
         return min(self.dimension, len(self.lifting.axes) + 2) if many else self.dimension
 
     def contributions(self, own: Array, count: int) -> Array:

@@ -62,7 +62,7 @@ class SectorBasis(Basis):
     def continued(self, curved: bool) -> "SectorBasis":
         return self
 
-    @property
+    @cached_property
     def leading(self) -> int:
         """The Hessian is dense, with a row for each controlled state of each sector."""
         return len(self.controlled) * self.sectors

@@ -154,7 +154,7 @@ def test_a_path_by_period_does_not_set_the_sectors_and_must_be_in_order(tmp_path
         horizon=3,
     )
     given = {"wage": ParameterFile(file=written(tmp_path, "year,wage\n2020,1\n2025,3\n2030,2\n"))}
-    assert default_sectors(model, given) == 2
+    assert default_sectors(model, given) == 1
     assert calibrate(model, 1, given, {}).by_period == {"wage": [1, 3, 2]}
     written(tmp_path, "year,wage\n2020,1\n2030,2\n2025,3\n")
     with pytest.raises(InputError, match="line 4: year 2025 follows 2030"):

@@ -28,6 +28,7 @@ def test_the_spread_shows_the_peaks_of_the_other_sectors_in_a_variable_that_diff
     over, response = ("shock", "horizon", "sector"), np.array([[[9.0, 1, -1, 0], [5, 2, -3, 0.5]]])
     variables = {"gdp_response": np.ones((1, 2, 4)), "y_response": response, "k_response": 0 * response}
     simulation = xr.Dataset({name: (over, values) for name, values in variables.items()}, {"shock": ["e"]})
+    simulation.attrs = {"shocked_sectors": 0, "shock_size": 1.0}
     model = {"shocks": ["e"], "quantities": ["gdp", "y"], "controls": [], "states": ["k"]}
     with style():
         (plate,) = network.spread(SimpleNamespace(index=0, label="case"), LABELS, model, simulation)

@@ -1,6 +1,5 @@
 """The errors that a solve reports, against Euler equations written out by hand."""
 
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ from asvfi.bellman.box import draw_states
 from asvfi.bellman.paths import random_shocks
 from asvfi.parallel import World
 from asvfi.solution.euler import euler_errors
+from asvfi.solution.solution import Solution
 from benchmarks.irbc_errors import published_measure
 
 
@@ -47,11 +47,11 @@ def test_euler_errors_with_shocks_are_small(sigma, two, ten):
 
 
 def test_the_measure_sees_a_wrong_value_function_as_the_euler_equation_does():
-    solution = asvfi.solve(sectors=2)
-    solution.fitted = wrong = replace(solution.fitted, coefficients=1.01 * solution.fitted.coefficients)
+    right = asvfi.solve(sectors=2).dataset
+    solution = Solution(right.assign(coefficients=1.01 * right["coefficients"]))
     states = draw_states(solution.model, solution.bellman.box, 40, np.random.default_rng(0))
     shocks = random_shocks(solution.model, 40, np.random.default_rng(1))
-    found = euler_errors(solution.bellman, wrong, states, solution.choose(states), shocks, 2, World())
+    found = euler_errors(solution.bellman, solution.fitted, states, solution.choose(states), shocks, 2, World())
     by_hand = growth_euler(solution, states.own[:, 0], 0.01)
     assert by_hand.mean() > 1e-4
     np.testing.assert_allclose(found, by_hand, rtol=0.01, atol=1e-6)

@@ -104,7 +104,7 @@ def test_new_targets_repeat_only_the_calibration(project):
     )
 
     project.report = False
-    redone = project.redone(**config, calibration=SAMPLE | {"targets": {"saving": SAVING | {"value": 0.5}}})
+    redone = project.redone(status=3, **config, calibration=SAMPLE | {"targets": {"saving": SAVING | {"value": 0.5}}})
     assert redone == {"errors.nc", "lifted/1/calibration.nc", "lifted/1/calibrated/solution.nc"}
     account = summary.of_model(xr.load_dataset(project.results / "errors.nc"), set(), {})
     found = {"lifted/1": xr.load_dataset(project.results / "lifted/1/calibration.nc")}

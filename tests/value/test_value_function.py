@@ -91,7 +91,7 @@ def test_the_evidence_recovers_the_prior_that_made_the_data():
     matrix = rng.standard_normal((2000, len(terms)))
     data = matrix @ (true.deviations(terms) * rng.standard_normal(len(terms))) + 1e-4 * rng.standard_normal(2000)
     start = replace(true, rates=np.array([1.3, 1.3]), noise=1e-2)
-    tuned = start.tuned(terms, matrix.T @ matrix, data @ matrix, data @ data, 2000, np.full(2, 0.1), updates=20)
+    tuned = start.tuned(terms, [(matrix.T @ matrix, data @ matrix, data @ data)], 2000, np.full(2, 0.1), updates=20)
     np.testing.assert_allclose(tuned.rates, true.rates, rtol=0.2)
     assert tuned.noise == pytest.approx(1e-4, rel=0.1)
 
