@@ -31,6 +31,8 @@ class Box:
     @staticmethod
     def declared(model: Equations) -> "Box":
         own, shared = (list(map(_axis, ranges.values())) for ranges in (model.block.states, model.block.shared_states))
+        if horizon := model.declaration.horizon:
+            shared[0] = Axis(0, horizon, levels=tuple(map(float, range(horizon))))
         return Box(own, shared)
 
     @property

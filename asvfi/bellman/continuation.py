@@ -19,6 +19,7 @@ from asvfi.bellman.risk import Preferences
 from asvfi.models.equations import Array
 from asvfi.value.function import ValueFunction
 from asvfi.value.lifting import Lifted
+from asvfi.value.terminal import Terminal
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ def expect(
     fitted: ValueFunction, own: list[Array], shared: Array, rule: Quadrature, preferences: Preferences | None = None
 ) -> Continuation:
     """For next states on the nodes: `own[s]` is (points, outer, inner, sectors), `shared` (points * outer, shared)."""
+    if isinstance(fitted, Terminal):
+        values, marginal, curvature = fitted.on_nodes(own, shared, len(rule.inner))
+        nothing = np.zeros((len(values), 0, values.shape[3]))
+        return Continuation(rule.inner_mean(values).sum(axis=2), marginal, curvature, [nothing] * len(own))
     basis = fitted.basis
     lifting, dimension, count = basis.lifting, basis.leading, len(own)
     cloud = Lifted(lifting, own, rule.inner_weights, len(rule.outer))

@@ -194,25 +194,25 @@ class Bellman:
         room = SHOCK_ROOM * self.spread[place] * (abs(axis.high) if self.box.axes[place].warp else 1)
         return axis.between(axis.low - room, axis.high + room)
 
-    def under(self, rungs: Rungs) -> "Bellman":
+    def under(self, rungs: Rungs) -> Self:
         """The same operator with another quadrature."""
         other = copy(self)
         other.rule = replace(Quadrature.of(self.model, rungs), averse=self.rule.averse)
         return other
 
-    def neutral(self) -> "Bellman":
+    def neutral(self) -> Self:
         """The same operator with plain expectations, whatever the preferences."""
         other = copy(self)
         other.rule = replace(self.rule, averse=False)
         return other
 
-    def within(self, box: Box) -> "Bellman":
+    def within(self, box: Box) -> Self:
         """The same operator for another box."""
         other = copy(self)
         other.box = box
         return other
 
-    def rough(self) -> "Bellman":
+    def rough(self) -> Self:
         """The same operator, for where a good guess at the maximum is enough."""
         other = copy(self)
         other.tolerance, other.rule = ROUGH_TOLERANCE, replace(self.rule, spread=False)

@@ -49,6 +49,9 @@ class Progress:
     history: Array = field(default_factory=lambda: np.zeros((0, len(HISTORY))))
     outcome: str = "not converged"
 
+    def __str__(self) -> str:
+        return f"sweep {len(self.history)}, change {self.history[-1, 0]:.1e}"
+
 
 @dataclass(frozen=True)
 class Stopping:

@@ -60,7 +60,8 @@ def with_enough_nodes(
     states, choice = states[choice.solved], choice[choice.solved]
     while len(states):
         weights = point_weights(axes, choice.gradient)[:, None, None] * widths(axes) * ACCUMULATION
-        weights /= 1 - bellman.model.discount(states)[:, None, None]
+        fading = 1 - bellman.model.discount(states)[:, None, None]
+        weights /= np.maximum(fading, 1 / (bellman.model.declaration.horizon or np.inf))
         for finer in map(bellman.under, _neighbours(bellman, joining, most)):
             other = finer.choose(fitted, states, choice)
             moved = np.abs(other.controls - choice.controls) / bellman.limits(states).sizes(choice.controls)

@@ -8,6 +8,10 @@ from asvfi.models.equations import Array, States
 from asvfi.solver.iteration import Progress
 from asvfi.value.function import ValueFunction
 
+MOST_FAILURES = 0.5
+"""A round cannot go on if the maximisation fails at a larger share of its states."""
+DRAWS = 16
+
 
 @dataclass(frozen=True)
 class Tally:

@@ -8,26 +8,26 @@ from typing import Any
 import numpy as np
 
 from asvfi.bellman.box import Box
+from asvfi.bellman.horizon import FiniteBellman, Tube, operator
 from asvfi.bellman.operator import Bellman, Choice
 from asvfi.models.calibration import calibrate, find_model
 from asvfi.models.equations import Equations, States
 from asvfi.parallel import World
 from asvfi.settings import Case, SolverSettings
+from asvfi.solver import induction, passes
 from asvfi.solver.approximation import Approximation, approximate
 from asvfi.solver.design import doubts, fillers, hull, next_states, training_states
 from asvfi.solver.diagnosis import explain_failures
 from asvfi.solver.fitting import Sample
 from asvfi.solver.iteration import WORSE, Iteration, Progress, Stopping
 from asvfi.solver.nodes import with_enough_nodes
-from asvfi.solver.records import Candidate, Diagnostics, SolverError, Tally, Training
+from asvfi.solver.records import DRAWS, MOST_FAILURES, Candidate, Diagnostics, SolverError, Tally, Training
 from asvfi.solver.sizes import FULL, Estimate, Shape, Sizes
 from asvfi.solver.start import NEIGHBOURHOOD, local_solution
 from asvfi.solver.sweep import Sweeper
 from asvfi.value.axis import Axis
 from asvfi.value.function import ValueFunction
 
-MOST_FAILURES = 0.5
-"""A round cannot go on if the maximisation fails at a larger share of its states."""
 PILOT_TOLERANCE, PILOT_RESIDUAL_SHARE, RESIDUAL_SHARE = 1e-3, 0.4, 0.05
 FIRST_NODE_TOLERANCE, NODE_TOLERANCE, NODE_SHARE = 1e-1, 2e-6, 0.02
 """The quadrature's error in the first round, and later the larger of a floor and a share of the last residual."""
@@ -40,7 +40,6 @@ MOST_CUT_SHORT, KNOWN_GROUND = 0.25, 1.6
 """The start serves once no larger a share of its paths is cut short, and none goes far beyond its data."""
 FILLER_SHARE, FILLER_WEIGHT, FILLER_DOUBT = 0.2, 0.3, 1e-5
 """Without features, this share of the states fills the hull of the others, at no more than this weight."""
-DRAWS = 16
 LEFT_OUT = 16
 
 
@@ -69,7 +68,12 @@ def planned_level(case: Case, round: int) -> int:
 
 def first_sample(case: Case, model: Equations, start: ValueFunction | None = None) -> Training:
     """The first round's states, and its value function: `start`, or else one from the model alone."""
-    rng, bellman, level = np.random.default_rng([case.seed, 0]), Bellman(model), planned_level(case, 0)
+    rng, bellman, level = np.random.default_rng([case.seed, 0]), operator(model), planned_level(case, 0)
+    if isinstance(bellman, FiniteBellman):
+        bellman, start, known, paths = passes.piloted(case, bellman, rng)
+        count = _sizes(case, model, level).states
+        bellman, tube, states = passes.forward(case, bellman, start, known, count, FIRST_NODE_TOLERANCE, rng, paths)
+        return Training(bellman, tube, 0, level, Tally(), states, start, 1.0)
     start, residual, states = (start, 1.0, None) if start else _continued(case, bellman, rng)
     if states is None or len(states) != _sizes(case, model, level).states:
         states = training_states(bellman, start, _sizes(case, model, level).states, "box", rng)[0]
@@ -137,13 +141,17 @@ def next_sample(case: Case, previous: Candidate, level: int | None = None, world
     bellman, fitted, round, world = previous.bellman, previous.fitted, previous.round + 1, world or World()
     rng, level = np.random.default_rng([case.seed, round]), planned_level(case, round) if level is None else level
     sizes, residual = _sizes(case, bellman.model, level), float(previous.progress.history[:, 1].min())
+    tolerance = max(NODE_SHARE * residual, NODE_TOLERANCE)
+    if isinstance(bellman, FiniteBellman) and isinstance(previous.box, Tube):
+        bellman, tube, states = passes.forward(case, bellman, fitted, previous.box, sizes.states, tolerance, rng)
+        promised, rungs, tube, states = world.broadcast((bellman.box, bellman.rule.rungs, tube, states))
+        return Training(bellman.within(promised).under(rungs), tube, round, level, previous.tally, states, fitted, residual)
     if previous.progress.outcome == "diverged":  # try the other rule beyond the axes
         fitted = replace(fitted, basis=fitted.basis.continued(not fitted.basis.lifting.curved))
     spare = int(FILLER_SHARE * sizes.states) * (not sizes.features)
     states = next_states(bellman, fitted, previous.draws, sizes.states - spare, case.solver, rng)
     order = rng.permutation(sizes.states)
     states = States.join([fillers(bellman, fitted, states, spare, rng), states])[order] if spare else states
-    tolerance = max(NODE_SHARE * residual, NODE_TOLERANCE)
     states, rungs = world.broadcast(
         (states, with_enough_nodes(bellman, fitted, tolerance, rng, level > FULL).rule.rungs)
     )
@@ -154,6 +162,9 @@ def next_sample(case: Case, previous: Candidate, level: int | None = None, world
 def gradients(training: Training, world: World) -> Choice:
     """One Bellman step at every state: values, envelope gradients and controls."""
     states = training.states
+    if training.bellman.model.declaration.horizon:  # they serve only as a start for the backward pass
+        mine, rough = states[world.share(len(states))], training.bellman.rough()
+        return (rough.rough_start(training.start, mine) or rough.choose(training.start, mine)).gathered(world)
     choice = training.bellman.choose(training.start, states[world.share(len(states))]).gathered(world)
     if (failed := int((~choice.solved).sum())) > MOST_FAILURES * len(states):
         cause = explain_failures(training.bellman, training.start, states, choice, "training states")
@@ -174,7 +185,12 @@ def _sample(training: Training, choice: Choice) -> Sample:
 
 
 def subspace(case: Case, training: Training, choice: Choice) -> Approximation:
-    """The active subspace of the gradients and its spectrum, with the GP's terms, prior and first fit on it."""
+    """The active subspace of the gradients and its spectrum, with the GP's terms, prior and first fit on it.
+
+    With a horizon they are those of the last period.
+    """
+    if training.bellman.model.declaration.horizon:
+        return induction.last_period(induction.Periods(case, training, choice))
     model, sample = training.bellman.model, _sample(training, choice)
     touching = training.bellman.limits(sample.states).touching(choice.controls[choice.solved])
     sizes, kinked = _sizes(case, model, training.level), bool(touching.any() and not touching.all())
@@ -214,6 +230,8 @@ def iterate(
     report: Callable[[Progress], None] = lambda _: None,
 ) -> Candidate:
     """Sweep and refit until the value function settles, from the first fit or from where it was `resumed`."""
+    if training.bellman.model.declaration.horizon:
+        return induction.induce(induction.Periods(case, training, choice), approximation, world, resumed, report)
     began, bellman, start = time.perf_counter(), training.bellman, approximation.fitted
     model, data, solved = bellman.model, _sample(training, choice), choice[choice.solved]
     first = Progress(start.coefficients, np.inf)
@@ -259,8 +277,7 @@ def complete(case: Case, training: Training, world: World, say: Callable[[str], 
     """The rest of a round, from its states. `say` is told of each sweep."""
 
     def report(now: Progress) -> None:
-        terms = len(now.coefficients)
-        say(f"round {training.round + 1}, {terms} terms: sweep {len(now.history)}, change {now.history[-1, 0]:.1e}")
+        say(f"round {training.round + 1}, {len(now.coefficients)} terms: {now}")
 
     choice = gradients(training, world)
     return iterate(case, training, choice, world.broadcast(subspace(case, training, choice)), world, report=report)

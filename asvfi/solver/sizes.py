@@ -49,7 +49,7 @@ class Shape:
 
     @staticmethod
     def of(model: Equations) -> "Shape":
-        counts = len(model.states), len(model.shared), len(model.controls), len(model.sector_traits())
+        counts = len(model.states), len(model.shared) - bool(model.declaration.horizon), len(model.controls), len(model.sector_traits())
         return Shape(model.sectors, *counts, model.coupled, len(model.tied_states))
 
 

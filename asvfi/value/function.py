@@ -66,6 +66,7 @@ class Basis:
 
     def link_table(self, lifted: Array, shared: Array) -> tuple[list[Location], Array]:
         """The factors T_k(z, s), (factors, points), at lifted (points, members) and shared (points, shared)."""
+        shared = shared[:, shared.shape[1] + self.dimension - len(self.link.axes) :]  # a period has no axis
         where = [
             axis.locate(x) for axis, x in zip(self.link.axes, [*self.directions @ lifted.T, *shared.T], strict=True)
         ]
@@ -89,6 +90,9 @@ class LinkJets:
 class ValueFunction:
     basis: Basis
     coefficients: Array
+
+    def with_coefficients(self, coefficients: Array) -> "ValueFunction":
+        return ValueFunction(self.basis, coefficients)
 
     @cached_property
     def _series(self) -> Array:

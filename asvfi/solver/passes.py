@@ -1,0 +1,77 @@
+"""The rounds of a model with a horizon. Each goes forward to find its states, and backward to fit their value.
+
+The first round starts from pilots, which begin on the paths of the guess and are repeated until the paths stay where
+the last one was fitted. That is differential dynamic programming, with small fits in place of Taylor series.
+"""
+
+import numpy as np
+
+from asvfi.bellman.horizon import FiniteBellman, Tube
+from asvfi.models.equations import Equations, States
+from asvfi.parallel import World
+from asvfi.settings import Case
+from asvfi.solver import tube
+from asvfi.solver.design import SHOCK_FACTOR
+from asvfi.solver.induction import Periods, induce, last_period
+from asvfi.solver.nodes import with_enough_nodes
+from asvfi.solver.records import Tally, Training
+from asvfi.solver.sizes import Shape, Sizes
+from asvfi.value.function import ValueFunction
+from asvfi.value.schedule import Schedule
+
+MOST_PILOTS = 16
+KNOWN_GROUND, MOST_STRAYS = 2.0, 0.1
+"""The pilots end once, in every period, no larger a share of the paths lies beyond this multiple of the fit's box."""
+NODE_PERIODS = 3
+"""The quadrature is tried in so many periods, from the first to the last."""
+
+
+def _paths(bellman: FiniteBellman, fitted: Schedule, known: Tube, seed: int) -> list[States]:
+    """Every round's paths meet the same shocks, so that the tube settles."""
+    rng = np.random.default_rng([seed, 5000])
+    return [states for states, _ in tube.followed_paths(bellman.rough(), fitted, known, rng, SHOCK_FACTOR**0.5)]
+
+
+def _settled(paths: list[States], known: Tube) -> bool:
+    ground = (known.at(t).mapped(lambda _, axis: axis.widened(KNOWN_GROUND)) for t in range(len(paths)))
+    return all(box.outside(states).mean() <= MOST_STRAYS for box, states in zip(ground, paths, strict=True))
+
+
+def piloted(case: Case, bellman: FiniteBellman, rng: np.random.Generator) -> tuple[FiniteBellman, Schedule, Tube, list[States]]:
+    """The operator, a rough value function, the tube in which that was fitted, and its paths."""
+    model, fitted = bellman.model, None
+    pilot, paths, known = Case(sectors=case.sectors, seed=case.seed), tube.guessed_paths(bellman, rng), bellman.box
+    count = Sizes.of(Shape.of(model), pilot.method, pilot.solver, 0).states
+    for _ in range(MOST_PILOTS):
+        bellman = tube.around(bellman, paths)
+        states, known = tube.training_states(bellman.neutral(), fitted, known, paths, count, rng)
+        start = fitted or bellman.terminal()
+        periods = Periods(pilot, Training(bellman.neutral(), known, 0, 0, Tally(), states, start, 1.0), None, True)
+        found = induce(periods, last_period(periods), World()).fitted
+        assert isinstance(found, Schedule)
+        fitted, paths = found, _paths(bellman.neutral(), found, known, case.seed)
+        if _settled(paths, known):
+            break
+    assert fitted is not None
+    return bellman, fitted, known, paths
+
+
+def forward(
+    case: Case,
+    bellman: FiniteBellman,
+    fitted: ValueFunction,
+    known: Tube,
+    count: int,
+    tolerance: float,
+    rng: np.random.Generator,
+    paths: list[States] | None = None,
+) -> tuple[FiniteBellman, Tube, States]:
+    """The operator around the paths of a policy, with enough nodes for `tolerance`, and `count` states a period."""
+    assert isinstance(fitted, Schedule)
+    paths = paths or _paths(bellman, fitted, known, case.seed)
+    bellman = tube.around(bellman, paths)
+    for period in np.unique(np.linspace(0, bellman.horizon - 1, NODE_PERIODS).astype(int)).tolist():
+        enough = with_enough_nodes(bellman.at(period), fitted.functions[period + 1], tolerance, rng)
+        bellman = bellman.under(enough.rule.rungs)
+    states, box = tube.training_states(bellman, fitted, known, paths, count, rng)
+    return bellman, box, states

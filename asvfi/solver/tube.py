@@ -1,0 +1,182 @@
+"""Where the economy goes over a horizon, and the training states of each period.
+
+Accuracy is promised in a tube of boxes. A state with a range has it in every period, and one with a start has the span
+of the paths from there, with some room. As without a horizon, the fit also covers wherever those boxes lead.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from asvfi.bellman.box import Box, draw_states
+from asvfi.bellman.horizon import FiniteBellman, Tube, ends_of
+from asvfi.bellman.operator import Bellman, Choice
+from asvfi.bellman.paths import random_shocks
+from asvfi.models.calibration import AROUND_START
+from asvfi.models.equations import Array, Equations, States
+from asvfi.solver.design import INSIDE_WEIGHT, SHOCK_FACTOR, TRUSTED, hull, own_coordinates
+from asvfi.solver.diagnosis import undefined_parts
+from asvfi.value.axis import Axis
+from asvfi.value.schedule import Schedule
+
+PATHS = 96
+"""The paths from the start, unless nothing is random."""
+PATH_SHARE, SUCCESSOR_SHARE = 0.15, 0.3
+"""The shares of a period's states that lie on those paths, and that follow states of the period before."""
+SUCCESSOR_DRAWS = 4
+LEAST_SIZE = 0.1
+"""A state that is not in logs has the room of one that is at least this share of its typical size."""
+NARROWINGS = 4
+"""So many times, an end of a box at which the model is undefined moves most of the way to the paths."""
+_ZERO = 1e-9
+
+
+def starts_of(model: Equations) -> dict[int, float]:
+    """The declared starts, by the state's place."""
+    ranges = [*model.block.states.values(), *model.block.shared_states.values()]
+    return {place: state.start for place, state in enumerate(ranges) if state.start is not None}
+
+
+def at_start(model: Equations, states: States) -> States:
+    """The states, with each that has a start put there in place, and the period at 0."""
+    for place, start in starts_of(model).items():
+        states.columns()[place][:] = start
+    if model.declaration.horizon:
+        states.shared[:, 0] = 0
+    return states
+
+
+def first_states(model: Equations, box: Box, count: int, rng: np.random.Generator) -> States:
+    """The starts of paths. There is one if they would all be the same."""
+    free = len(box.axes) - len(starts_of(model)) - bool(model.declaration.horizon)
+    return at_start(model, draw_states(model, box, count if free or model.shocks or model.common_shocks else 1, rng))
+
+
+def _put(target: States, rows: Array, source: States) -> None:
+    target.own[rows], target.shared[rows] = source.own[rows], source.shared[rows]
+
+
+def _defined(bellman: Bellman, states: States) -> Array:
+    """Where (points,) the model is finite under the guess."""
+    bad = [where.any(axis=1) for where in undefined_parts(bellman, states).values()]
+    return ~np.any([np.zeros(len(states), bool), *bad], axis=0)
+
+
+def guessed_paths(bellman: FiniteBellman, rng: np.random.Generator) -> list[States]:
+    """Each period's states under the guess. They stay in their ranges, and stop short of where the model is undefined."""
+    model, starts = bellman.model, starts_of(bellman.model)
+    paths = [first_states(model, bellman.box.at(0), PATHS, rng)]
+    shocks = random_shocks(model, len(paths[0]), rng)
+    for period in range(bellman.horizon - 1):
+        with np.errstate(all="ignore"):
+            ahead = model.advance(paths[-1], bellman.guess(paths[-1]), shocks(period))
+        for place, (axis, column) in enumerate(zip(bellman.box.axes, ahead.columns(), strict=True)):
+            if place not in starts:
+                np.clip(column, axis.low, axis.high, out=column)
+        before = States(paths[-1].own, np.column_stack([ahead.shared[:, 0], paths[-1].shared[:, 1:]]))
+        _put(ahead, ~_defined(bellman, ahead), before)
+        paths.append(ahead)
+    return paths
+
+
+def followed_paths(
+    bellman: FiniteBellman, fitted: Schedule, known: Tube, rng: np.random.Generator, factor: float = 1.0
+) -> Iterator[tuple[States, Choice]]:
+    """Each period's states from the start under a policy that was fitted in `known`, with shocks times `factor`.
+
+    A path goes no further from there than the fit is trusted, and returns there if its maximisation fails.
+    """
+    model, choice = bellman.model, None
+    states = first_states(model, own_coordinates(bellman.box.at(0), fitted), PATHS, rng)
+    shocks = random_shocks(model, len(states), rng, factor=factor)
+    for period in range(bellman.horizon):
+        box, now, ahead = known.at(period), bellman.at(period), fitted.functions[period + 1]
+        states = trusted(model, box).clip(states)
+        choice = now.choose(ahead, states, choice)
+        if not choice.solved.all():
+            _put(states, ~choice.solved, now.box.clip(states))
+            choice = now.choose(ahead, states, choice)
+        yield states, choice
+        with np.errstate(all="ignore"):
+            controls = np.where(choice.solved[:, None, None], choice.controls, now.guess(states))
+            states = model.advance(states, controls, shocks(period))
+        _put(states, ~np.isfinite(np.hstack(states.columns())).all(axis=1), known.at(period + 1).centre(len(states), model.sectors))
+
+
+def trusted(model: Equations, box: Box) -> Box:
+    """How far from its data a fit may lead the controlled states. The others go where they will."""
+    return box.mapped(lambda place, axis: axis.widened(TRUSTED) if place in model.controlled else Axis(-np.inf, np.inf))
+
+
+def spans(paths: list[States]) -> Array:
+    """(periods, axes, least and greatest)"""
+    return np.array([[(column.min(), column.max()) for column in states.columns()] for states in paths])
+
+
+def with_room(axis: Axis, span: Array) -> tuple[Axis, Array]:
+    """The coordinate and the ends (periods, 2) around the `span` of a state's paths. It keeps their sign."""
+    typical = float(np.sqrt(np.mean(span**2))) or 1.0
+    if axis.warp and span.min() > 0:
+        return axis, span * [1 - AROUND_START, 1 + AROUND_START]
+    ends = span + AROUND_START * np.maximum(np.abs(span).max(axis=1, keepdims=True), LEAST_SIZE * typical) * [-1, 1]
+    if span.min() > -_ZERO * typical < _ZERO * typical < span.max():
+        ends[:, 0] = np.maximum(ends[:, 0], (1 - AROUND_START) * span[:, 0])
+    return Axis(axis.low, axis.high), ends
+
+
+def around(bellman: FiniteBellman, paths: list[States]) -> FiniteBellman:
+    """The operator whose tube holds these paths."""
+    span, axes, ends = spans(paths), bellman.declared.axes, bellman.declared.ends.copy()
+    for place in starts_of(bellman.model):
+        axes[place], ends[:, place] = with_room(axes[place], span[:, place])
+        for side in [0, 1] * NARROWINGS:
+            edge = States.join([states[:1] for states in paths])
+            inside = _defined(bellman, edge)
+            edge.columns()[place][:] = ends[:, place, side, None]
+            lost = inside & ~_defined(bellman, edge)
+            ends[lost, place, side] += (span[lost, place, side] - ends[lost, place, side]) * 0.75
+    return bellman.within(Tube.of(bellman.declared.mapped(lambda place, _: axes[place]), ends))
+
+
+def training_states(
+    bellman: FiniteBellman,
+    fitted: Schedule | None,
+    known: Tube,
+    paths: list[States],
+    count: int,
+    rng: np.random.Generator,
+) -> tuple[States, Tube]:
+    """`count` states of each period in turn, and the tube that holds them.
+
+    Without a policy, fitted in `known`, they all lie in the promised boxes.
+    """
+    model, rough, found, ends = bellman.model, bellman.rough(), [], []
+    later = paths[0][:0]
+    for period, on_paths in enumerate(paths):
+        box = bellman.box.at(period)
+        given = States.join([on_paths[: int(PATH_SHARE * count)], later])
+        drawn_in = own_coordinates(box, fitted.functions[period]) if fitted else box
+        states = States.join([given, draw_states(model, drawn_in, count - len(given), rng)])
+        found.append(states[rng.permutation(count)])
+        ends.append(ends_of(hull(box, states)))
+        if fitted and period + 1 < bellman.horizon:
+            wanted = int(SUCCESSOR_SHARE * count)
+            later = _successors(rough, fitted, known, states[len(given) - len(later) :][: 2 * wanted], wanted, rng)
+    return States.join(found), Tube.of(bellman.box, np.array(ends))
+
+
+def _successors(
+    bellman: FiniteBellman, fitted: Schedule, known: Tube, states: States, count: int, rng: np.random.Generator
+) -> States:
+    """Up to `count` next states, above all outside the next box. Without shocks, the furthest are always among them."""
+    model, period, random = bellman.model, int(states.shared[0, 0]), len(bellman.rule) > 1
+    choice, box = bellman.choose(fitted, states), bellman.box.at(period + 1)
+    copies = np.flatnonzero(choice.solved).repeat(SUCCESSOR_DRAWS if random else 1)
+    with np.errstate(all="ignore"):
+        shocks = random_shocks(model, len(copies), rng, factor=SHOCK_FACTOR)(0)
+        ahead = model.advance(states[copies], choice.controls[copies], shocks)
+        ahead = ahead[(trusted(model, known.at(period + 1)).outside(ahead) == 0) | (box.outside(ahead) == 0)]
+    keys = rng.exponential(size=len(ahead)) / (INSIDE_WEIGHT + (box.outside(ahead) > 0))
+    for column in ahead.columns() if len(ahead) and not random else ():
+        keys[[column.min(axis=1).argmin(), column.max(axis=1).argmax()]] = 0
+    return ahead[np.argsort(keys, kind="stable")[:count]]
