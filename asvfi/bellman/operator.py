@@ -35,6 +35,8 @@ TOWARDS_POLE = 0.6
 """The share of its way to a logarithm's pole that a step may move a next state."""
 LOCAL_STEP = 1e-2
 """A Newton step this short is always taken."""
+ROUNDING = 1e-15
+"""So is one that loses no more than this share of the objective, which cannot be told from a gain."""
 SHORTEST_SHARE = 1e-5
 PENALTY = 1.5
 """The merit function's weight on a broken constraint, as a multiple of its price."""
@@ -108,7 +110,7 @@ class _Line(_ByState):
 
     def or_back_to(self, old: "_Line") -> "_Line":
         gain = self.objective - old.objective - (old.penalty * (self.violation - old.violation)).sum(axis=1)
-        refused = ~(np.isfinite(self.length) & ((gain > 0) | (self.length < np.maximum(old.length / 2, LOCAL_STEP))))
+        refused = ~(np.isfinite(self.length) & ((gain > -ROUNDING * np.abs(old.objective)) | (self.length < np.maximum(old.length / 2, LOCAL_STEP))))
         if refused.any():
             assign(self, refused, old, refused)
             self.share[refused] /= 2

@@ -26,9 +26,11 @@ from asvfi.solver.diagnosis import explain_failures
 from asvfi.solver.fitting import NormalEquations, Sample
 from asvfi.solver.iteration import HISTORY, Progress
 from asvfi.solver.records import DRAWS, MOST_FAILURES, Candidate, Diagnostics, SolverError, Training
+from asvfi.solver.sector_fitting import SectorEquations
 from asvfi.solver.sizes import Shape, Sizes
 from asvfi.solver.starts import with_ranges
 from asvfi.value.function import Basis, ValueFunction
+from asvfi.value.marginals import SectorBasis
 from asvfi.value.prior import inverse_root
 from asvfi.value.schedule import Schedule
 
@@ -94,6 +96,8 @@ class Periods:
         """A fit on tomorrow's terms and features, with axes that hold this sample."""
         basis, prior, method = last.fitted.basis, last.prior, self.case.method
         axes = [old.between(new.low, new.high) for old, new in zip(basis.lifting.axes, box.own, strict=True)]
+        if isinstance(basis, SectorBasis):
+            return _by_sector(basis, Box(axes, box.shared), sample, last)
         if method == "lifted":
             box = Box(with_powers(axes, sample), box.shared)
             axes = (box if kinked or self.curved else with_margin(box, self.bellman.box.at(period), prior.noise)).own
@@ -126,6 +130,23 @@ class Periods:
         touching = self.bellman.at(period).limits(states).touching(choice.controls)
         slack = (choice.prices[:, self.model.inequality] == 0).mean(axis=0)
         return float(touching.mean()), float(np.minimum(slack, 1 - slack).sum())
+
+
+def _by_sector(basis: SectorBasis, box: Box, sample: Sample, last: Approximation) -> Approximation:
+    features = replace(basis.features, lifting=replace(basis.lifting, axes=box.own))
+    moved = SectorBasis(features, basis.terms, basis.controlled).contributions(sample.states.own, basis.dimension)
+    features = replace(features, axes=subspace.link_axes(moved.mean(axis=2), warp_first=True) + box.shared)
+    normal = SectorEquations(SectorBasis(features, basis.terms, basis.controlled), sample)
+    prior = normal.tuned(last.prior)
+    return Approximation(normal.fit(prior), prior, last.spectrum)
+
+
+def _draws(fit: Approximation, rng: np.random.Generator) -> Array:
+    """Of the coefficients' error. Without a normal matrix they are in proportion to the coefficients."""
+    normal = fit.prior.noise * rng.standard_normal((len(fit.fitted.coefficients), DRAWS))
+    if fit.gram is None:
+        return fit.fitted.coefficients[:, None] * normal
+    return inverse_root(fit.gram, fit.prior.ridge(fit.fitted.basis.terms, fit.gram)) @ normal
 
 
 def _refusing(training: Training, fit: Callable[[], Approximation]) -> Approximation:
@@ -170,10 +191,7 @@ def _back(periods: Periods, now: Induction, world: World) -> Induction:
         last, chosen = world.broadcast(fit())
     except np.linalg.LinAlgError as error:
         raise SolverError(f"The GP could not be fitted in period {period} ({error}).", periods.training.tally) from None
-    fitted, gram = last.fitted, last.gram
-    assert gram is not None
-    draws = np.random.default_rng([periods.case.seed, 3000, period]).standard_normal((len(gram), DRAWS))
-    draws = last.prior.noise * inverse_root(gram, last.prior.ridge(fitted.basis.terms, gram)) @ draws
+    fitted, draws = last.fitted, _draws(last, np.random.default_rng([periods.case.seed, 3000, period]))
     change, residual = (np.sqrt(np.nanmean(doubts(one, states, choice) ** 2)) for one in (periods.training.start, fitted))
     row = change, residual, (~found.solved).sum(), found.retried.sum(), *binding, chosen
     records = np.vstack([now.records, row])
@@ -199,7 +217,7 @@ def induce(
     resumed_at = len(now.records)
     while len(now.records) < periods.bellman.horizon:
         report(now := _back(periods, now, world))
-    record, fitted = dict(zip(RECORD, now.records.T, strict=True)), Schedule(now.functions)
+    record, fitted = dict(zip(RECORD, now.records.T, strict=True)), Schedule.of(now.functions)
     failed, retried = int(record["failed"].sum()), int(record["retried"].sum())
     sweep = {name: np.sqrt(np.nanmean(record[name] ** 2)) for name in ("change", "residual")}
     sweep |= {"horizon": 1.0, "failed": failed, "retried": retried}

@@ -74,17 +74,19 @@ class Basis:
         """What each block brings to the first features, which are the means: (points, features, blocks)."""
         return self.lifting.at(own).sum_series(self.directions[:count])[:, 0, :, 0]
 
+    def _located(self, features: Array, shared: Array) -> list[Location]:
+        """At features (features, points). The function of one period has no axis for that first shared input."""
+        inputs = [*features, *shared.T[shared.shape[1] + len(features) - len(self.link.axes) :]]
+        return [axis.locate(x) for axis, x in zip(self.link.axes, inputs, strict=True)]
+
     def link_table(self, lifted: Array, shared: Array) -> tuple[list[Location], Array]:
         """The factors T_k(z, s), (factors, points), at lifted (points, members) and shared (points, shared)."""
-        shared = shared[:, shared.shape[1] + self.dimension - len(self.link.axes) :]  # a period has no axis
-        where = [
-            axis.locate(x) for axis, x in zip(self.link.axes, [*self.directions @ lifted.T, *shared.T], strict=True)
-        ]
+        where = self._located(self.directions @ lifted.T, shared)
         return where, self.link.table(where, (len(lifted),))
 
     def link_at(self, features: Array, shared: Array, slopes: bool = True) -> tuple[Array, list[Array]]:
         """The factors (factors, points), which go on linearly beyond the axes, and their slopes by the features."""
-        where = [axis.locate(x) for axis, x in zip(self.link.axes, [*features.T, *shared.T], strict=True)]
+        where = self._located(features.T, shared)
         table, by_t = self.link.continued(where, (len(features),), self.dimension * slopes)
         return table, [slope * at.slope for slope, at in zip(by_t, where, strict=False)]
 
@@ -106,9 +108,6 @@ class LinkJets:
 class ValueFunction:
     basis: Basis
     coefficients: Array
-
-    def with_coefficients(self, coefficients: Array) -> "ValueFunction":
-        return ValueFunction(self.basis, coefficients)
 
     @cached_property
     def _series(self) -> Array:

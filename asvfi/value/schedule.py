@@ -4,18 +4,22 @@ The period is the first shared state. The function of one period has no axis for
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise, starmap
 
 import numpy as np
 import xarray as xr
 
 from asvfi.models.equations import Array
 from asvfi.value.function import ValueFunction
+from asvfi.value.marginals import read_value
 from asvfi.value.terminal import Terminal
 
 Variables = dict[str, tuple[tuple[str, ...], Array]]
 
 _PREFIX, _SHAPES = "periods_", "_shapes"
+_MOST_AXES = 4
 
 
 def periods_of(shared: Array) -> Iterator[tuple[int, Array]]:
@@ -25,27 +29,28 @@ def periods_of(shared: Array) -> Iterator[tuple[int, Array]]:
     return zip(periods.tolist(), np.split(order, starts[1:]), strict=False)
 
 
+@dataclass(frozen=True)
 class Schedule(ValueFunction):
-    """`functions[t]` is the value at the start of period t, and the last is the terminal one.
+    """The `basis` is the first period's, and the `coefficients` are those of all the `parts` in turn."""
 
-    The `basis` is the first period's, and the `coefficients` are those of all periods in turn.
-    """
+    parts: list[ValueFunction]
 
-    def __init__(self, functions: list[ValueFunction]) -> None:
-        super().__init__(functions[0].basis, np.concatenate([one.coefficients for one in functions]))
-        self.functions, self._ends = functions, np.cumsum([0, *(len(one.coefficients) for one in functions)])
+    @staticmethod
+    def of(functions: list[ValueFunction]) -> "Schedule":
+        return Schedule(functions[0].basis, np.concatenate([one.coefficients for one in functions]), functions)
 
-    def terms_of(self, period: int) -> slice:
-        """A period's places among the coefficients."""
-        return slice(*self._ends[period : period + 2])
+    @cached_property
+    def _terms(self) -> list[slice]:
+        """Each period's places among the coefficients."""
+        return list(starmap(slice, pairwise(np.cumsum([0, *(len(one.coefficients) for one in self.parts)]))))
 
-    def with_coefficients(self, coefficients: Array) -> "Schedule":
-        return Schedule(
-            [
-                one if isinstance(one, Terminal) else one.with_coefficients(coefficients[self.terms_of(period)])
-                for period, one in enumerate(self.functions)
-            ]
-        )
+    @cached_property
+    def functions(self) -> list[ValueFunction]:
+        """The value at the start of each period, and then at the horizon."""
+        return [
+            one if isinstance(one, Terminal) else replace(one, coefficients=self.coefficients[terms])
+            for one, terms in zip(self.parts, self._terms, strict=True)
+        ]
 
     def by_period(self, shared: Array, shape: tuple[int, ...], part: Callable[[int, Array], Array]) -> Array:
         """An array put together from `part(period, rows)`. It is NaN beyond the horizon."""
@@ -61,27 +66,36 @@ class Schedule(ValueFunction):
     def gradient(self, own: Array, shared: Array) -> Array:
         return self.by_period(shared, own.shape, lambda t, rows: self.functions[t].gradient(own[rows], shared[rows]))
 
+    def spread(self, draws: Array, own: Array, shared: Array) -> Array:
+        return self.by_period(
+            shared, own.shape[:1], lambda t, rows: self.functions[t].spread(draws[self._terms[t]], own[rows], shared[rows])
+        )
+
     def variables(self) -> Variables:
         """The first period's under their usual names, and then all."""
         return self.functions[0].variables() | stored_functions(self.functions)
 
 
 def stored_functions(functions: list[ValueFunction]) -> Variables:
-    """Each of the fitted functions' variables as one flat array, with a table of its shape in each period."""
-    each, found = [one.variables() for one in functions if not isinstance(one, Terminal)], {}
-    for name in each[0]:
-        arrays, stored = [np.asarray(one[name][1]) for one in each], _PREFIX + name
+    """Each of the fitted functions' variables as one flat array, with a table of its shape in each period.
+
+    A shape is padded with -1, and that of a variable that a function lacks starts with 0 where the others have 1.
+    """
+    each, found = [one.variables() for one in functions if not isinstance(one, Terminal)], Variables()
+    for name in dict.fromkeys(name for one in each for name in one):
+        arrays, stored = [np.asarray(one[name][1])[None] if name in one else np.zeros(0, bool) for one in each], _PREFIX + name
         found[stored] = (f"{stored}_entry",), np.concatenate([array.ravel() for array in arrays])
-        shapes = np.array([(1, *array.shape) for array in arrays])
-        found[stored + _SHAPES] = ("fitted_period", f"{stored}_axis"), shapes
-    return dict(found)
+        shapes = np.array([(*array.shape, *[-1] * _MOST_AXES)[:_MOST_AXES] for array in arrays])
+        found[stored + _SHAPES] = ("fitted_period", "array_axis"), shapes
+    return found
 
 
-def read_functions(stored: Any) -> list[ValueFunction]:
+def read_functions(stored: xr.Dataset) -> list[ValueFunction]:
     each: list[dict[str, xr.DataArray]] = [{} for _ in range(stored.sizes["fitted_period"])]
-    for name in (name.removesuffix(_SHAPES) for name in stored if name.startswith(_PREFIX) and name.endswith(_SHAPES)):
+    for name in (str(name).removesuffix(_SHAPES) for name, item in stored.items() if "fitted_period" in item.dims):
         shapes = stored[name + _SHAPES].values
-        parts = np.split(stored[name].values, np.cumsum(shapes.prod(axis=1))[:-1])
+        parts = np.split(stored[name].values, np.cumsum(np.abs(shapes).prod(axis=1))[:-1])
         for variables, part, shape in zip(each, parts, shapes, strict=True):
-            variables[name.removeprefix(_PREFIX)] = xr.DataArray(part.reshape(shape[1:]))
-    return list(map(ValueFunction.from_variables, each))
+            if shape[0]:
+                variables[name.removeprefix(_PREFIX)] = xr.DataArray(part.reshape(shape[shape >= 0])[0])
+    return list(map(read_value, each))
