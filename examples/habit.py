@@ -1,7 +1,7 @@
 """A quarterly business cycle with internal habit in consumption, as in Constantinides (1990).
 
-    max E sum_t beta^t log(c - strength h)
-    k' = (1 - delta) k + exp(z) k^alpha - c,      h' = c,      z' = rho z + sigma shock
+max E sum_t beta^t log(c - strength h)
+k' = (1 - delta) k + exp(z) k^alpha - c,      h' = c,      z' = rho z + sigma shock
 """
 
 from sympy import exp, log, symbols

@@ -15,7 +15,10 @@ from asvfi.value.function import ValueFunction
 from asvfi.value.schedule import Schedule, periods_of
 from asvfi.value.terminal import Terminal
 
+DRAWN_PERIODS = 12
 _PROBES = 8
+_NEAR_ZERO = 1e-6
+"""The lower end of a terminal axis with a pole, as a share of its upper end."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,16 @@ class Tube(Box):
 
 def ends_of(box: Box) -> Array:
     return np.array([(axis.low, axis.high) for axis in box.axes])
+
+
+def drawn_over(model: Equations, box: Box, count: int, rng: np.random.Generator) -> States:
+    """States over a box or, in a few evenly spaced periods, over a tube."""
+    if not isinstance(box, Tube):
+        return draw_states(model, box, count, rng)
+    periods = np.unique(np.arange(DRAWN_PERIODS) * len(box.ends) // DRAWN_PERIODS)[:count].tolist()
+    parts = map(len, np.array_split(np.arange(count), len(periods)))
+    found = [draw_states(model, box.at(period), part, rng) for period, part in zip(periods, parts, strict=True)]
+    return States.join(found)
 
 
 class FiniteBellman(Bellman):
@@ -104,16 +117,14 @@ class FiniteBellman(Bellman):
         return choice
 
 
-_NEAR_ZERO = 1e-6
-"""The lower end of a terminal axis with a pole, as a share of its upper end."""
-
-
 def operator(model: Equations) -> Bellman:
     """The Bellman operator of any model."""
     return FiniteBellman(model) if model.declaration.horizon else Bellman(model)
 
 
-def by_period(bellman: Bellman, fitted: ValueFunction, states: States) -> Iterator[tuple[Array, Bellman, ValueFunction]]:
+def by_period(
+    bellman: Bellman, fitted: ValueFunction, states: States
+) -> Iterator[tuple[Array, Bellman, ValueFunction]]:
     """The rows of each period before the horizon, with its operator and tomorrow's value. Without a horizon, all."""
     if isinstance(bellman, FiniteBellman) and isinstance(fitted, Schedule):
         for period, rows in periods_of(states.shared):

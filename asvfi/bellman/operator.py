@@ -110,7 +110,10 @@ class _Line(_ByState):
 
     def or_back_to(self, old: "_Line") -> "_Line":
         gain = self.objective - old.objective - (old.penalty * (self.violation - old.violation)).sum(axis=1)
-        refused = ~(np.isfinite(self.length) & ((gain > -ROUNDING * np.abs(old.objective)) | (self.length < np.maximum(old.length / 2, LOCAL_STEP))))
+        refused = ~(
+            np.isfinite(self.length)
+            & ((gain > -ROUNDING * np.abs(old.objective)) | (self.length < np.maximum(old.length / 2, LOCAL_STEP)))
+        )
         if refused.any():
             assign(self, refused, old, refused)
             self.share[refused] /= 2

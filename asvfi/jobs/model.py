@@ -72,13 +72,15 @@ def iterate(job: Job, gradients: Path, subspace: Path) -> xr.Dataset:
     if saved is not None and saved.attrs.get("outcome") in _FINISHED:
         return saved
 
-    def report(now: Progress) -> None:
-        restart.save(lambda: xr.Dataset(checkpoints.of_progress(now)), force=len(now.history) == case.solver.max_sweeps)
-        job.progress(f"sweep {len(now.history)}, change {now.history[-1, 0]:.1e}")
-
     def stage() -> xr.Dataset:
-        inputs = read_training(stepped), read_choice(stepped), checkpoints.read_approximation(basis)
-        resumed = None if saved is None else checkpoints.read_progress(saved)
+        def report(now: Progress) -> None:
+            restart.save(
+                lambda: checkpoints.of_restart(training, now), force=len(now.history) == case.solver.max_sweeps
+            )
+            job.progress(str(now))
+
+        training, resumed = read_training(stepped), None if saved is None else checkpoints.read_progress(saved)
+        inputs = training, read_choice(stepped), checkpoints.read_approximation(basis)
         return checkpoints.of_candidate(rounds.iterate(case, *inputs, job.world, resumed, report))
 
     candidate = unless_stopped(basis, stage)

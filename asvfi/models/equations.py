@@ -251,7 +251,7 @@ class Equations:
     def fields(self, states: States, controls: Array) -> dict[str, Array]:
         """Each state, control and declared quantity by name: (points, sectors), or (points,) if it is shared."""
         values = self.named(states, controls)
-        names = self.states + self.shared + self.controls
+        names = [name for name in self.states + self.shared + self.controls if name != PERIOD]
         found = {name: values[name][:, 0] if self.is_shared(name) else values[name] for name in names}
         return found | {
             name: self.quantity(tree, states, controls) for name, tree in self.declaration.quantities.items()

@@ -201,8 +201,16 @@ class Graph:
         if operation == "mul":
             return operands[1 - place]
         lowered: Tree = ["pow", "a", ["add", "b", -1]]
-        if operation == "pow" and place == 0 and np.any((power := self._values.get(operands[1], 0.5)) % 1 * (power < 1)):
-            lowered = ["mul", "self", ["reciprocal", "a"]]  # spares a second power, where the slope at 0 is infinite anyway
+        if (
+            operation == "pow"
+            and place == 0
+            and np.any((power := self._values.get(operands[1], 0.5)) % 1 * (power < 1))
+        ):
+            lowered = [
+                "mul",
+                "self",
+                ["reciprocal", "a"],
+            ]  # spares a second power, where the slope at 0 is infinite anyway
         rules: dict[str, list[Tree]] = {
             "add": [1, 1],
             "pow": [["mul", "b", lowered], ["mul", "self", ["log", "a"]]],

@@ -3,14 +3,14 @@
 import numpy as np
 import xarray as xr
 
-from asvfi.bellman.box import draw_states
+from asvfi.bellman.horizon import drawn_over
 from asvfi.bellman.operator import Choice
 from asvfi.bellman.paths import random_shocks
 from asvfi.models.equations import Array, States
 from asvfi.parallel import World
 from asvfi.settings import AccuracySettings, Case
 from asvfi.solution.bands import Bands
-from asvfi.solution.curves import curves
+from asvfi.solution.curves import curves, over_periods
 from asvfi.solution.euler import euler_errors, value_errors
 from asvfi.solver import checkpoints
 from asvfi.solver.checkpoints import Variables, scalars
@@ -58,16 +58,20 @@ def assess(case: Case, candidate: Candidate, world: World, ahead: Lookahead | No
         with np.errstate(all="ignore"):
             return (choice.value - fitted.predict(states.own, states.shared)) / model.sectors
 
-    fresh = draw_states(model, bellman.box, settings.states, next(rngs))
+    horizon = model.declaration.horizon
+    fresh = drawn_over(model, bellman.box, settings.states, next(rngs))
     mine = fresh[world.share(len(fresh))]
     choice = bellman.choose(fitted, mine, bellman.rough_start(fitted, mine)).gathered(world)
     found = _region("", euler_at(fresh, choice), residuals(fresh, choice))
 
     visited, chosen, periods = ahead.visited, ahead.chosen, ahead.periods
     gaps, age = residuals(visited, chosen), np.arange(len(visited)) % periods / periods
-    picked = np.sort(next(rngs).permutation(np.flatnonzero(age >= LATER))[: settings.states])
+    eligible = np.isin(visited.shared[:, 0], fresh.shared[:, 0]) if horizon else age >= LATER
+    picked = np.sort(next(rngs).permutation(np.flatnonzero(eligible))[: settings.states])
     found |= _region("path_", euler_at(visited[picked], chosen[picked]), gaps[picked])
-    value_error = value_errors(gaps.reshape(-1, periods).T, model.discount(visited).reshape(-1, periods).T)
+    value_error = value_errors(
+        *(part.reshape(-1, periods).T for part in (gaps, model.discount(visited))), bool(horizon)
+    )
     value_error = value_error[np.isfinite(value_error)]
 
     # A path counts once: by the state at which it failed, or else by its first.
@@ -94,6 +98,9 @@ def assess(case: Case, candidate: Candidate, world: World, ahead: Lookahead | No
         bands = Bands.calibrated(fitted, candidate.draws, fresh[choice.solved], choice[choice.solved], value_error)
         found |= scalars(**{f"band_{name}": value for name, value in vars(bands).items()})
         found |= curves(bellman, fitted, candidate.draws, bands, fresh, choice, visited, chosen, periods)
+    if ahead.by_period is not None:
+        with np.errstate(all="ignore"):
+            found |= over_periods(fitted, ahead)
     found["log10_error"] = (("log10_error",), (BINS[1:] + BINS[:-1]) / 2)
     return checkpoints.build(model, candidate.box, found, **named)
 

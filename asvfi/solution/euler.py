@@ -11,11 +11,13 @@ finer rule than the solver's, serves as control variate, so that a few draws of 
 
 import numpy as np
 
+from asvfi.bellman.horizon import by_period
 from asvfi.bellman.lagrangian import expand, times, total
 from asvfi.bellman.operator import Bellman, Choice
 from asvfi.bellman.paths import Shocks
 from asvfi.models.equations import Array, States, stack
 from asvfi.parallel import World
+from asvfi.solver.lookahead import SMALLEST_SIZE
 from asvfi.solver.nodes import checking_rungs
 from asvfi.value.function import ValueFunction
 
@@ -31,11 +33,12 @@ def euler_errors(
     drawn = [shocks(pair) for pair in range(pairs)] if model.shocks or model.common_shocks else []
     drawn = [{name: sign * draw for name, draw in pair.items()} for pair in drawn for sign in (1, -1)] or [{}]
     terms, solved = np.full((len(states), 4, model.primal, model.sectors), np.nan), np.flatnonzero(choice.solved)
-    finer = bellman.under(checking_rungs(bellman))
     with np.errstate(all="ignore"):
-        for which in map(solved.__getitem__, finer.batches(fitted, len(solved))):
-            draws = [{name: draw[which] for name, draw in one.items()} for one in drawn]
-            terms[which] = _terms(bellman, finer, fitted, states[which], choice[which], draws)
+        for rows, now, ahead in by_period(bellman, fitted, states[solved]):
+            finer = now.under(checking_rungs(now))
+            for which in map(solved[rows].__getitem__, finer.batches(ahead, len(rows))):
+                draws = [{name: draw[which] for name, draw in one.items()} for one in drawn]
+                terms[which] = _terms(bellman, fitted, finer, ahead, states[which], choice[which], draws)
         gap, size, benefit, room = world.concatenate(terms).swapaxes(0, 1)
         if (known := np.isfinite(gap).all(axis=(1, 2))).any():
             passes_zero = benefit[known].min(axis=(0, 2)) * benefit[known].max(axis=(0, 2)) < 0
@@ -47,15 +50,19 @@ def euler_errors(
 
 def _terms(
     bellman: Bellman,
-    finer: Bellman,
     fitted: ValueFunction,
+    finer: Bellman,
+    tomorrow: ValueFunction,
     states: States,
     choice: Choice,
     draws: list[dict[str, Array]],
 ) -> Array:
-    """The gap, its divisor, one draw of the benefit, and the room to a bound: (points, 4, primal unknowns, sectors)."""
+    """The gap, its divisor, one draw of the benefit, and the room to a bound: (points, 4, primal unknowns, sectors).
+
+    With a horizon the states are of one period, whose operator is `finer`.
+    """
     model, count = bellman.model, bellman.model.primal
-    at = expand(model, fitted, finer.rule, states, choice.controls, choice.prices)
+    at = expand(model, tomorrow, finer.rule, states, choice.controls, choice.prices)
     gap = stack(at.gradient[:count], len(states), model.sectors)
     cost, size = np.abs(gap - stack(at.future[:count], len(states), model.sectors)), np.zeros_like(gap)
     benefit, share, start = np.zeros_like(gap), at.discount[:, None] / len(draws), choice
@@ -72,7 +79,10 @@ def _terms(
     tied = [u for u in model.tied_unknowns if u < count]
     for part in (gap, size, benefit):
         part[:, tied] = part[:, tied].mean(axis=2, keepdims=True)
-    limits, room = bellman.limits(states), np.full_like(gap, np.inf)
+    limits, room = finer.limits(states), np.full_like(gap, np.inf)
+    if model.declaration.horizon:  # near the end a control may have no benefit left, and no cost either
+        bending = stack([at.hessian[u][u] for u in range(count)], len(states), model.sectors)
+        size = np.maximum(size, SMALLEST_SIZE * np.abs(bending) * limits.sizes(choice.controls)[:, :count])
     for bound, limit in limits.limits.items():
         if (u := bound.unknown) < count:
             distance = np.abs(choice.controls[:, u] - limit) / (np.abs(choice.controls[:, u]) + bellman.scale[u])
@@ -81,8 +91,11 @@ def _terms(
     return np.stack([np.abs(gap), np.maximum(cost, size), benefit, room], axis=1)
 
 
-def value_errors(residuals: Array, discounts: Array) -> Array:
-    """True less fitted value at the start of each path, from Bellman residuals and discounts, (periods, paths)."""
+def value_errors(residuals: Array, discounts: Array, ending: bool) -> Array:
+    """True less fitted value at the start of each path, from Bellman residuals and discounts, (periods, paths).
+
+    Unless the paths are `ending` at a horizon, their last residuals go on for ever.
+    """
     weights = np.cumprod(np.vstack([np.ones(discounts.shape[1]), discounts]), axis=0)
-    later = residuals[-max(1, len(residuals) // 8) :].mean(axis=0) / (1 - discounts[-1])
+    later = 0.0 if ending else residuals[-max(1, len(residuals) // 8) :].mean(axis=0) / (1 - discounts[-1])
     return (weights[:-1] * residuals).sum(axis=0) + weights[-1] * later

@@ -9,16 +9,20 @@ import numpy as np
 import xarray as xr
 
 from asvfi.bellman.box import Box
+from asvfi.bellman.horizon import FiniteBellman, Tube, operator
 from asvfi.bellman.operator import Bellman, Choice
 from asvfi.bellman.quadrature import Rungs
 from asvfi.models.calibrated import CalibratedModel
 from asvfi.models.equations import Array, Equations, States
 from asvfi.solver.approximation import Approximation
+from asvfi.solver.induction import Induction
 from asvfi.solver.iteration import HISTORY, Progress
 from asvfi.solver.records import Candidate, Diagnostics, SolverError, Tally, Training
 from asvfi.value.axis import read_axes, stored_axes
+from asvfi.value.function import ValueFunction
 from asvfi.value.marginals import read_value
 from asvfi.value.prior import Prior
+from asvfi.value.schedule import Schedule, read_functions, stored_functions
 
 Variables = dict[str, tuple[tuple[str, ...], Any]]
 
@@ -36,9 +40,14 @@ def scalars(**values: Any) -> Variables:
     return {name: ((), value) for name, value in values.items()}
 
 
+def _of_tube(name: str, box: Box) -> Variables:
+    return {f"{name}_ends": (("box_period", "box_axis", "low_high"), box.ends)} if isinstance(box, Tube) else {}
+
+
 def build(model: Equations, box: Box, *groups: Variables, **attributes: Any) -> xr.Dataset:
     """A dataset of these variables that also carries the model and the training box."""
     variables = stored_axes("own_box", "own_state", box.own) | stored_axes("shared_box", "shared_state", box.shared)
+    variables |= _of_tube("trained", box)
     for group in groups:
         variables |= group
     names = {"own_state": model.states, "shared_state": model.shared, "control": model.controls}
@@ -48,20 +57,37 @@ def build(model: Equations, box: Box, *groups: Variables, **attributes: Any) -> 
 
 @lru_cache(maxsize=4)
 def declared_operator(declaration: str) -> Bellman:
-    return Bellman(Equations(CalibratedModel.model_validate_json(declaration)))
+    return operator(Equations(CalibratedModel.model_validate_json(declaration)))
 
 
 def read_operator(dataset: xr.Dataset) -> Bellman:
     outer, inner, joint = dataset["rungs"].values.tolist()
-    return declared_operator(dataset.attrs["declaration"]).under(Rungs(outer, inner, bool(joint)))
+    bellman = declared_operator(dataset.attrs["declaration"]).under(Rungs(outer, inner, bool(joint)))
+    if "promised_ends" in dataset:
+        return bellman.within(Tube.of(read_box(dataset), dataset["promised_ends"].values))
+    return bellman
 
 
 def read_box(dataset: xr.Dataset) -> Box:
-    return Box(read_axes(dataset, "own_box"), read_axes(dataset, "shared_box"))
+    own, shared = read_axes(dataset, "own_box"), read_axes(dataset, "shared_box")
+    return Tube(own, shared, dataset["trained_ends"].values) if "trained_ends" in dataset else Box(own, shared)
+
+
+def _with_terminal(dataset: xr.Dataset) -> list[ValueFunction]:
+    bellman = declared_operator(dataset.attrs["declaration"])
+    assert isinstance(bellman, FiniteBellman)
+    terminal = bellman.terminal()
+    return read_functions(dataset) + [terminal] * terminal.exact
+
+
+def read_fitted(dataset: xr.Dataset) -> ValueFunction:
+    """The value function of a dataset, which with a horizon is that of all periods."""
+    return Schedule.of(_with_terminal(dataset)) if "fitted_period" in dataset.dims else read_value(dataset)
 
 
 def of_operator(bellman: Bellman) -> Variables:
-    return {"rungs": (("outer_inner_joint",), np.array(astuple(bellman.rule.rungs), int))}
+    rungs = np.array(astuple(bellman.rule.rungs), int)
+    return {"rungs": (("outer_inner_joint",), rungs), **_of_tube("promised", bellman.box)}
 
 
 def _read_tally(dataset: xr.Dataset) -> Tally:
@@ -102,7 +128,7 @@ def read_training(dataset: xr.Dataset) -> Training:
         *setting,
         _read_tally(dataset),
         states,
-        read_value(dataset),
+        read_fitted(dataset),
         float(dataset.attrs["residual"]),
         dataset["filling"].values,
     )
@@ -113,15 +139,18 @@ def read_choice(dataset: xr.Dataset) -> Choice:
     return Choice(unknowns, *(dataset[name].values for name in _CHOICE))
 
 
-def of_approximation(training: Training, approximation: Approximation) -> xr.Dataset:
+def _of_approximation(approximation: Approximation) -> Variables:
     prior = approximation.prior
     found = approximation.fitted.variables() | _of_spectrum(approximation.spectrum)
     found |= {
         "trait_degrees": (("trait_loading", "trait"), prior.trait_degrees),
         "rates": (("prior_axis",), prior.rates),
     }
-    found |= scalars(level=prior.level, lifted_cost=prior.lifted_cost, noise=prior.noise)
-    return build(training.bellman.model, training.box, found)
+    return found | scalars(level=prior.level, lifted_cost=prior.lifted_cost, noise=prior.noise)
+
+
+def of_approximation(training: Training, approximation: Approximation) -> xr.Dataset:
+    return build(training.bellman.model, training.box, _of_approximation(approximation))
 
 
 def read_approximation(dataset: xr.Dataset) -> Approximation:
@@ -138,7 +167,22 @@ def of_progress(progress: Progress) -> Variables:
     return found | scalars(horizon=progress.horizon)
 
 
+def of_restart(training: Training, progress: Progress) -> xr.Dataset:
+    """Where an iteration stands: after a sweep or, with a horizon, after a period."""
+    found = of_progress(progress)
+    if not isinstance(progress, Induction):
+        return xr.Dataset(found)
+    found |= _of_approximation(progress.last) | stored_functions(progress.functions)
+    found["draws"] = ("period_term", "draw"), np.concatenate(progress.draws)
+    found["records"] = ("done", "record"), progress.records
+    return build(training.bellman.model, training.box, found)
+
+
 def read_progress(dataset: xr.Dataset) -> Progress:
+    if "records" in dataset:
+        last, records = read_approximation(dataset), dataset["records"].values
+        functions, draws = _with_terminal(dataset), [dataset["draws"].values]
+        return Induction(last.fitted.coefficients, 1.0, last=last, functions=functions, draws=draws, records=records)
     history = np.column_stack([dataset[f"sweep_{name}"].values for name in HISTORY])
     horizon = float(dataset["horizon"])
     return Progress(dataset["coefficients"].values, horizon, history, dataset.attrs.get("outcome", "not converged"))
@@ -149,7 +193,8 @@ def of_candidate(candidate: Candidate) -> xr.Dataset:
     timing = {name: numbers.pop(name) for name in ("parallel_seconds", "serial_seconds")}
     found = of_progress(progress) | candidate.fitted.variables() | _of_spectrum(candidate.spectrum)
     found |= of_operator(candidate.bellman) | scalars(**numbers, **asdict(candidate.tally))
-    found |= {"draws": (("term", "draw"), candidate.draws), "leave_one_out": (("left_out",), candidate.leave_one_out)}
+    terms = "period_term" if isinstance(candidate.fitted, Schedule) else "term"
+    found |= {"draws": ((terms, "draw"), candidate.draws), "leave_one_out": (("left_out",), candidate.leave_one_out)}
     found |= scalars(change=progress.history[-1, 0], dimension=basis.dimension, term_count=len(basis))
     found |= scalars(leave_one_out_rms=np.sqrt(np.mean(candidate.leave_one_out**2)))
     model = candidate.bellman.model
@@ -168,7 +213,7 @@ def read_candidate(dataset: xr.Dataset) -> Candidate:
             int(dataset.attrs["level"]),
             _read_tally(dataset),
         ),
-        *(read_value(dataset), read_progress(dataset)),
+        *(read_fitted(dataset), read_progress(dataset)),
         *(dataset["draws"].values, dataset["leave_one_out"].values, _read_spectrum(dataset)),
         Diagnostics(*(numbers[field.name] for field in fields(Diagnostics))),
     )

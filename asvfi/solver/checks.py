@@ -39,7 +39,10 @@ def check_start(model: Equations) -> None:
             refuse(lower[:, u] > upper[:, u], f"control {name!r} has empty bounds (lower above upper)")
             refuse(~np.isfinite(guess[:, u]), f"the guess of control {name!r} is not finite")
         discount, finite = model.discount(states)[:, None], bool(model.declaration.horizon)
-        refuse(~((discount > 0) & ((discount < 1) | (finite & (discount == 1)))), "the discount factor is not between 0 and 1")
+        refuse(
+            ~((discount > 0) & ((discount < 1) | (finite & (discount == 1)))),
+            "the discount factor is not between 0 and 1",
+        )
     for part, bad in undefined_parts(bellman, centre).items():
         refuse(bad, f"the start is not finite: {part} is infinite or NaN under the guess")
     if not bellman.choose(start := bowl(bellman), centre).solved.all():

@@ -4,12 +4,14 @@ from itertools import product
 
 import numpy as np
 
+from asvfi.bellman.horizon import by_period
 from asvfi.bellman.lagrangian import expand
 from asvfi.bellman.newton import constrained_step
 from asvfi.bellman.operator import TOLERANCE, Bellman, Choice
 from asvfi.models.equations import Array, Equations, States, stack
 from asvfi.models.expressions import Field
 from asvfi.value.function import ValueFunction
+from asvfi.value.terminal import Terminal
 
 _TRIED = 8
 _LARGE_SHOCK = 3.0
@@ -75,7 +77,8 @@ def convex_state(bellman: Bellman, fitted: ValueFunction, states: States) -> str
 
 def failure_cause(bellman: Bellman, fitted: ValueFunction, states: States) -> tuple[str, str]:
     """One of these states, at all of which the maximisation fails, and the likeliest cause there with its remedy."""
-    model, states = bellman.model, states[:_TRIED]
+    rows, bellman, fitted = next(by_period(bellman, fitted, states))
+    model, states = bellman.model, states[rows[:_TRIED]]
     for part, bad in undefined_parts(bellman, states).items():
         where = describe(model, states, bad)
         if bellman.box.outside(states[bad.any(axis=1)][:1])[0]:
@@ -87,6 +90,14 @@ def failure_cause(bellman: Bellman, fitted: ValueFunction, states: States) -> tu
             where,
             f"{part} is not finite under the guess. Narrow the ranges to states at which some choice is feasible",
         )
+    if isinstance(fitted, Terminal):
+        with np.errstate(all="ignore"):
+            last = model.advance(states, bellman.guess(states))
+            if (bad := ~np.isfinite(fitted.predict(last.own, last.shared))[:, None]).any():
+                return describe(model, states, bad), (
+                    f"the guess leads to {describe(model, last, bad)}, where the terminal value is not finite. "
+                    "Give a guess, or bounds, that leave something for it"
+                )
     if shock := _harmful_shock(bellman, states):
         return describe(model, states, np.ones((1, 1), bool)), shock
     with np.errstate(all="ignore"):
@@ -106,7 +117,9 @@ def failure_cause(bellman: Bellman, fitted: ValueFunction, states: States) -> tu
         name = model.unknowns[np.argwhere(runaway)[0, 1]]
         return describe(
             model, states, np.asarray(runaway.any(axis=1))
-        ), f"the reward has no maximum: {name!r} grows without end. Bound it, or check the reward's sign"
+        ), f"the reward has no maximum: {name!r} grows without end. Bound it, or check the reward's sign" + (
+            ", or give a `terminal` value: this is the last period" * isinstance(fitted, Terminal)
+        )
     if convex.any():
         return describe(model, states, convex[:, None]), "the problem is not concave in the controls"
     return describe(model, states, np.ones((1, 1), bool)), (

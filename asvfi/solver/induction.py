@@ -81,10 +81,15 @@ class Periods:
             raise SolverError(cause, self.training.tally.plus(0, failed, 0))
         return states, choice
 
-    def sample(self, period: int, states: States, values: Array, gradients: Array) -> tuple[Box, Sample]:
-        """The box of a period's function, which has no axis for the period, and its data."""
+    def _box(self, period: int, states: States) -> Box:
+        """That of a period's function, which has no axis for the period."""
         box = hull(self.tube.at(period), states)
-        return Box(box.own, box.shared[1:]), Sample.of(box.own, states, values, gradients)
+        return Box(box.own, box.shared[1:])
+
+    def sample(self, period: int, states: States, choice: Choice) -> tuple[Box, Sample]:
+        box, filling = self._box(period, states[choice.solved]), self.training.filling
+        filling = None if filling is None else filling[self.rows(period)]
+        return box, replace(self.training, box=box, states=states, filling=filling).sample(choice)
 
     def chosen(self, period: int, box: Box, sample: Sample, last: Approximation | None, kinked: bool) -> Approximation:
         """A fit on a basis that is chosen for this sample."""
@@ -119,10 +124,16 @@ class Periods:
                 choice = self.choice[self.rows(period - 1)]
                 ahead = model.advance(last, choice.controls, random_shocks(model, len(last), rng)(0))
                 states = States.join([ahead[choice.solved], states[:: self.count // 8]])
-            values, gradients = terminal.predict(states.own, states.shared), terminal.gradient(states.own, states.shared)
+            values, gradients = (
+                terminal.predict(states.own, states.shared),
+                terminal.gradient(states.own, states.shared),
+            )
         finite = np.isfinite(values + gradients.sum(axis=(1, 2)))
-        finite &= np.all([column.min(axis=1) > axis.pole for axis, column in zip(self.tube.axes, states.columns())], axis=0)
-        box, sample = self.sample(period, states[finite], values[finite], gradients[finite])
+        finite &= np.all(
+            [column.min(axis=1) > axis.pole for axis, column in zip(self.tube.axes, states.columns())], axis=0
+        )
+        box = self._box(period, states[finite])
+        sample = Sample.of(box.own, states[finite], values[finite], gradients[finite])
         return self.chosen(period, box, sample, None, False).fitted
 
     def kinked(self, states: States, choice: Choice, period: int) -> tuple[float, float]:
@@ -160,9 +171,8 @@ def last_period(periods: Periods) -> Approximation:
     """The basis and fit of the last period, whose data are exact."""
     period = periods.bellman.horizon - 1
     states, choice = periods.stepped(period, periods.terminal(), World())
-    states, choice = states[choice.solved], choice[choice.solved]
-    box, sample = periods.sample(period, states, choice.value, choice.gradient)
-    kinked = 0 < periods.kinked(states, choice, period)[0] < 1
+    box, sample = periods.sample(period, states, choice)
+    kinked = 0 < periods.kinked(sample.states, choice[choice.solved], period)[0] < 1
     return _refusing(periods.training, lambda: periods.chosen(period, box, sample, None, kinked))
 
 
@@ -171,8 +181,8 @@ def _back(periods: Periods, now: Induction, world: World) -> Induction:
     done, period = len(now.records), periods.bellman.horizon - 1 - len(now.records)
     record = dict(zip(RECORD, now.records.T, strict=True))
     states, found = periods.stepped(period, now.functions[0], world)
-    states, choice = states[found.solved], found[found.solved]
-    box, sample = periods.sample(period, states, choice.value, choice.gradient)
+    box, sample = periods.sample(period, states, found)
+    states, choice = sample.states, found[found.solved]
     binding = periods.kinked(states, choice, period)
     shares = np.append(record["binding"], binding[0])
     kinked = bool(((shares > 0) & (shares < 1)).any())
@@ -192,11 +202,20 @@ def _back(periods: Periods, now: Induction, world: World) -> Induction:
     except np.linalg.LinAlgError as error:
         raise SolverError(f"The GP could not be fitted in period {period} ({error}).", periods.training.tally) from None
     fitted, draws = last.fitted, _draws(last, np.random.default_rng([periods.case.seed, 3000, period]))
-    change, residual = (np.sqrt(np.nanmean(doubts(one, states, choice) ** 2)) for one in (periods.training.start, fitted))
+    change, residual = (
+        np.sqrt(np.nanmean(doubts(one, states, choice) ** 2)) for one in (periods.training.start, fitted)
+    )
     row = change, residual, (~found.solved).sum(), found.retried.sum(), *binding, chosen
     records = np.vstack([now.records, row])
     functions = [fitted, *now.functions]
-    return replace(now, coefficients=fitted.coefficients, last=replace(last, gram=None), functions=functions, draws=[draws, *now.draws], records=records)
+    return replace(
+        now,
+        coefficients=fitted.coefficients,
+        last=replace(last, gram=None),
+        functions=functions,
+        draws=[draws, *now.draws],
+        records=records,
+    )
 
 
 def induce(

@@ -67,6 +67,8 @@ class Lookahead:
     visited: States
     chosen: Choice
     periods: int
+    by_period: Array | None = None
+    """With a horizon, (periods, controls): the mean errors of the periods in which any were measured, and else NaN."""
 
     @property
     def error(self) -> float:
@@ -155,28 +157,52 @@ def _simulated(
     )
 
 
+class Linearised:
+    """The exact `choice` at some states, the `residual` of its gradient, and how errors pass back through it."""
+
+    def __init__(
+        self,
+        bellman: Bellman,
+        ahead: ValueFunction,
+        states: States,
+        start: Choice,
+        shocks: dict[str, Array],
+        own: Array,
+    ) -> None:
+        """`ahead` is tomorrow's value, and `own` the fit's gradient at the states. The `shocks` follow them."""
+        model = bellman.model
+        steps = [
+            bellman.step(ahead, states[part], start[part], respond=True, persist=False)
+            for part in bellman.batches(ahead, len(states))
+        ]
+        self.choice = choice = Choice.join([step[0] for step in steps])
+        self._response, self._count = Response.join([step[1] for step in steps]), len(model.unknowns)
+        with np.errstate(all="ignore"):
+            self.residual = np.nan_to_num(choice.gradient - own)
+            jets = model.transition_jets(model.named(states, choice.controls, shocks=shocks))
+        slopes = np.stack([stack(jet.slopes, len(states), model.sectors) for jet in jets], axis=1)
+        slopes *= model.discount(states)[:, None, None, None]
+        self._slopes = np.where(choice.solved[:, None, None, None], slopes, 0)
+
+    def back(self, rows: slice, error: Array) -> tuple[Array, Array]:
+        """An error in next period's marginal value, as one in the slopes by the unknowns and in this period's."""
+        push, rest = np.split(np.einsum("nsvd,nsd->nvd", self._slopes[rows], error), [self._count], axis=1)
+        return push, rest + self._response[rows].transposed(push)
+
+
 def _corrected(bellman: Bellman, fitted: ValueFunction, paths: _Paths) -> tuple[Choice, Array, Array]:
     """The exact choices along the paths, the true unknowns at their measured rows, and each path's tail.
 
     The tail is the share of the marginal value in period `later` that comes from beyond the path's end.
     """
     model, states, count = bellman.model, paths.states, len(bellman.model.unknowns)
-    steps = [
-        bellman.step(fitted, states[part], paths.choice[part], respond=True, persist=False)
-        for part in bellman.batches(fitted, len(states))
-    ]
-    choice, response = Choice.join([step[0] for step in steps]), Response.join([step[1] for step in steps])
     with np.errstate(all="ignore"):
-        residual = np.nan_to_num(choice.gradient - fitted.gradient(states.own, states.shared))
-        jets = model.transition_jets(model.named(states, choice.controls, shocks=paths.shocks))
-    slopes = np.stack([stack(jet.slopes, len(states), model.sectors) for jet in jets], axis=1)
-    slopes = np.where(choice.solved[:, None, None, None], slopes * model.discount(states)[:, None, None, None], 0)
+        own = fitted.gradient(states.own, states.shared)
+    linear = Linearised(bellman, fitted, states, paths.choice, paths.shocks, own)
+    choice, residual = linear.choice, linear.residual
 
     def back(period: int, error: Array) -> tuple[Array, Array]:
-        """An error in next period's marginal value, as one in the slopes by the unknowns and in this period's."""
-        now = slice(period, None, paths.periods)
-        push = np.einsum("nsvd,nsd->nvd", slopes[now], error)
-        return push[:, :count], push[:, count:] + response[now].transposed(push[:, :count])
+        return linear.back(slice(period, None, paths.periods), error)
 
     marginal = np.nan_to_num(choice.gradient).reshape(-1, paths.periods, *choice.gradient.shape[1:])
     error, tail, pushes = np.zeros_like(marginal[:, -1]), marginal[:, -1], {}

@@ -7,7 +7,7 @@ the last one was fitted. That is differential dynamic programming, with small fi
 import numpy as np
 
 from asvfi.bellman.horizon import FiniteBellman, Tube
-from asvfi.models.equations import Equations, States
+from asvfi.models.equations import States
 from asvfi.parallel import World
 from asvfi.settings import Case
 from asvfi.solver import tube
@@ -37,16 +37,18 @@ def _settled(paths: list[States], known: Tube) -> bool:
     return all(box.outside(states).mean() <= MOST_STRAYS for box, states in zip(ground, paths, strict=True))
 
 
-def piloted(case: Case, bellman: FiniteBellman, rng: np.random.Generator) -> tuple[FiniteBellman, Schedule, Tube, list[States]]:
+def piloted(
+    case: Case, bellman: FiniteBellman, rng: np.random.Generator
+) -> tuple[FiniteBellman, Schedule, Tube, list[States]]:
     """The operator, a rough value function, the tube in which that was fitted, and its paths."""
     model, fitted = bellman.model, None
     pilot, paths, known = Case(sectors=case.sectors, seed=case.seed), tube.guessed_paths(bellman, rng), bellman.box
-    count = Sizes.of(Shape.of(model), pilot.method, pilot.solver, 0).states
+    sizes = Sizes.of(Shape.of(model), pilot.method, pilot.solver, 0)
     for _ in range(MOST_PILOTS):
         bellman = tube.around(bellman, paths)
-        states, known = tube.training_states(bellman.neutral(), fitted, known, paths, count, rng)
-        start = fitted or bellman.terminal()
-        periods = Periods(pilot, Training(bellman.neutral(), known, 0, 0, Tally(), states, start, 1.0), None, True)
+        neutral, known, states, filling = tube.training_states(bellman.neutral(), fitted, known, paths, sizes, rng)
+        training = Training(neutral, known, 0, 0, Tally(), states, fitted or bellman.terminal(), 1.0, filling)
+        periods = Periods(pilot, training, None, curved=True)
         found = induce(periods, last_period(periods), World()).fitted
         assert isinstance(found, Schedule)
         fitted, paths = found, _paths(bellman.neutral(), found, known, case.seed)
@@ -61,17 +63,17 @@ def forward(
     bellman: FiniteBellman,
     fitted: ValueFunction,
     known: Tube,
-    count: int,
+    level: int,
     tolerance: float,
     rng: np.random.Generator,
     paths: list[States] | None = None,
-) -> tuple[FiniteBellman, Tube, States]:
-    """The operator around the paths of a policy, with enough nodes for `tolerance`, and `count` states a period."""
+) -> tube.Drawn:
+    """The operator around the paths of a policy, with enough nodes for `tolerance`, and each period's states."""
     assert isinstance(fitted, Schedule)
     paths = paths or _paths(bellman, fitted, known, case.seed)
     bellman = tube.around(bellman, paths)
     for period in np.unique(np.linspace(0, bellman.horizon - 1, NODE_PERIODS).astype(int)).tolist():
         enough = with_enough_nodes(bellman.at(period), fitted.functions[period + 1], tolerance, rng)
         bellman = bellman.under(enough.rule.rungs)
-    states, box = tube.training_states(bellman, fitted, known, paths, count, rng)
-    return bellman, box, states
+    sizes = Sizes.of(Shape.of(bellman.model), case.method, case.solver, level)
+    return tube.training_states(bellman, fitted, known, paths, sizes, rng)

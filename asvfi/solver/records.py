@@ -1,15 +1,20 @@
 """What one stage of the solver hands to the next."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from asvfi.bellman.box import Box
-from asvfi.bellman.operator import Bellman
+from asvfi.bellman.operator import Bellman, Choice
 from asvfi.models.equations import Array, States
+from asvfi.solver.design import doubts
+from asvfi.solver.fitting import Sample
 from asvfi.solver.iteration import Progress
 from asvfi.value.function import ValueFunction
 
 MOST_FAILURES = 0.5
 """A round cannot go on if the maximisation fails at a larger share of its states."""
+FILLER_WEIGHT, FILLER_DOUBT = 0.3, 1e-5
 DRAWS = 16
 
 
@@ -49,6 +54,17 @@ class Training:
     start: ValueFunction
     residual: float
     filling: Array | None = None
+
+    def sample(self, choice: Choice) -> Sample:
+        """The states at which the maximisation succeeded. The others are never trained on."""
+        states, solved = self.states[choice.solved], choice[choice.solved]
+        sample = Sample.of(self.box.own, states, solved.value, solved.gradient)
+        if self.filling is None or not (filling := self.filling[choice.solved]).any():
+            return sample
+        # A filler next to a singularity must not spoil the rest, so none weighs in with more than the usual residual.
+        doubt = doubts(self.start, states, solved)
+        share = FILLER_WEIGHT / np.maximum(doubt / max(np.sqrt(np.mean(doubt[~filling] ** 2)), FILLER_DOUBT), 1)
+        return replace(sample, weights=sample.weights * np.where(filling, share, 1))
 
 
 @dataclass(frozen=True)

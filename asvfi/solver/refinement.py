@@ -9,6 +9,7 @@ import numpy as np
 from asvfi.parallel import World
 from asvfi.settings import AccuracySettings, Case
 from asvfi.solver import rounds
+from asvfi.solver.foresight import look_to_horizon
 from asvfi.solver.lookahead import Lookahead, look_ahead
 from asvfi.solver.records import Candidate, SolverError
 from asvfi.solver.sizes import FULL, Shape, Sizes
@@ -31,6 +32,8 @@ ERGODIC_BURN_IN = 100
 
 def measure(case: Case, candidate: Candidate, settings: AccuracySettings, world: World) -> Lookahead:
     """With the ergodic design, the error on the paths stands for both regions."""
+    if candidate.bellman.model.declaration.horizon:
+        return look_to_horizon(candidate, settings, case.seed, world)
     if case.solver.design == "box":
         return look_ahead(candidate.bellman, candidate.fitted, settings, case.seed, world)
     found = look_ahead(candidate.bellman, candidate.fitted, settings, case.seed, world, ERGODIC_BURN_IN)

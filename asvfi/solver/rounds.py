@@ -14,7 +14,7 @@ from asvfi.models.calibration import calibrate, find_model
 from asvfi.models.equations import Equations, States
 from asvfi.parallel import World
 from asvfi.settings import Case, SolverSettings
-from asvfi.solver import induction, passes
+from asvfi.solver import induction, passes, starts
 from asvfi.solver.approximation import Approximation, approximate
 from asvfi.solver.design import doubts, fillers, hull, next_states, training_states
 from asvfi.solver.diagnosis import explain_failures
@@ -40,8 +40,10 @@ USABLE_RESIDUAL = 3e-3
 """A pilot that does not settle still serves if its residual falls below this."""
 MOST_CUT_SHORT, KNOWN_GROUND = 0.25, 1.6
 """The start serves once no larger a share of its paths is cut short, and none goes far beyond its data."""
-FILLER_SHARE, FILLER_WEIGHT, FILLER_DOUBT = 0.2, 0.3, 1e-5
-"""Without features, this share of the states fills the hull of the others, at no more than this weight."""
+FILLER_SHARE = 0.2
+"""Without features, this share of the states fills the hull of the others."""
+MOST_MOVES = 8
+"""The ranges of the states that have a start are sought so many times."""
 LEFT_OUT = 16
 
 
@@ -73,9 +75,10 @@ def first_sample(case: Case, model: Equations, start: ValueFunction | None = Non
     rng, bellman, level = np.random.default_rng([case.seed, 0]), operator(model), planned_level(case, 0)
     if isinstance(bellman, FiniteBellman):
         bellman, start, known, paths = passes.piloted(case, bellman, rng)
-        count = _sizes(case, model, level).states
-        bellman, tube, states = passes.forward(case, bellman, start, known, count, FIRST_NODE_TOLERANCE, rng, paths)
-        return Training(bellman, tube, 0, level, Tally(), states, start, 1.0)
+        drawn = passes.forward(case, bellman, start, known, level, FIRST_NODE_TOLERANCE, rng, paths)
+        return Training(drawn.bellman, drawn.tube, 0, level, Tally(), drawn.states, start, 1.0, drawn.filling)
+    if starts.starts_of(model):
+        model = (bellman := _located(case, bellman, rng)).model
     start, residual, states = (start, 1.0, None) if start else _continued(case, bellman, rng)
     if states is None or len(states) != _sizes(case, model, level).states:
         states = training_states(bellman, start, _sizes(case, model, level).states, "box", rng)[0]
@@ -138,6 +141,21 @@ def _continued(case: Case, bellman: Bellman, rng: np.random.Generator) -> tuple[
     return fitted, residual, None
 
 
+def _located(case: Case, bellman: Bellman, rng: np.random.Generator) -> Bellman:
+    """The operator of the model in which each state with a start has the range of the paths from there."""
+    for _ in range(MOST_MOVES):
+        box, whole = starts.reached(
+            bellman, _continued(case, bellman, rng)[0], np.random.default_rng([case.seed, 5000])
+        )
+        near = bellman.box.mapped(lambda _, axis: axis.widened(KNOWN_GROUND))
+        bellman = Bellman(starts.with_ranges(bellman.model, box))
+        if whole and all(
+            old.low <= new.low and new.high <= old.high for old, new in zip(near.axes, box.axes, strict=True)
+        ):
+            break
+    return bellman
+
+
 def next_sample(case: Case, previous: Candidate, level: int | None = None, world: World | None = None) -> Training:
     """The states of the round after `previous`, which follow its policy. Every rank of a `world` gets the same."""
     bellman, fitted, round, world = previous.bellman, previous.fitted, previous.round + 1, world or World()
@@ -145,9 +163,12 @@ def next_sample(case: Case, previous: Candidate, level: int | None = None, world
     sizes, residual = _sizes(case, bellman.model, level), float(previous.progress.history[:, 1].min())
     tolerance = max(NODE_SHARE * residual, NODE_TOLERANCE)
     if isinstance(bellman, FiniteBellman) and isinstance(previous.box, Tube):
-        bellman, tube, states = passes.forward(case, bellman, fitted, previous.box, sizes.states, tolerance, rng)
-        promised, rungs, tube, states = world.broadcast((bellman.box, bellman.rule.rungs, tube, states))
-        return Training(bellman.within(promised).under(rungs), tube, round, level, previous.tally, states, fitted, residual)
+        drawn = passes.forward(case, bellman, fitted, previous.box, level, tolerance, rng)
+        promised, rungs, tube, states, filling = world.broadcast(
+            (drawn.bellman.box, drawn.bellman.rule.rungs, *drawn[1:])
+        )
+        bellman = bellman.within(promised).under(rungs)
+        return Training(bellman, tube, round, level, previous.tally, states, fitted, residual, filling)
     if previous.progress.outcome == "diverged":  # try the other rule beyond the axes
         fitted = replace(fitted, basis=fitted.basis.continued(not fitted.basis.lifting.curved))
     spare = int(FILLER_SHARE * sizes.states) * (not sizes.features)
@@ -174,18 +195,6 @@ def gradients(training: Training, world: World) -> Choice:
     return choice
 
 
-def _sample(training: Training, choice: Choice) -> Sample:
-    """The states at which the maximisation succeeded. The others are never trained on."""
-    states, solved = training.states[choice.solved], choice[choice.solved]
-    sample = Sample.of(training.box.own, states, solved.value, solved.gradient)
-    if training.filling is None or not (filling := training.filling[choice.solved]).any():
-        return sample
-    # A filler next to a singularity must not spoil the rest, so none weighs in with more than the usual residual.
-    doubt = doubts(training.start, states, solved)
-    share = FILLER_WEIGHT / np.maximum(doubt / max(np.sqrt(np.mean(doubt[~filling] ** 2)), FILLER_DOUBT), 1)
-    return replace(sample, weights=sample.weights * np.where(filling, share, 1))
-
-
 def subspace(case: Case, training: Training, choice: Choice) -> Approximation:
     """The active subspace of the gradients and its spectrum, with the GP's terms, prior and first fit on it.
 
@@ -193,7 +202,7 @@ def subspace(case: Case, training: Training, choice: Choice) -> Approximation:
     """
     if training.bellman.model.declaration.horizon:
         return induction.last_period(induction.Periods(case, training, choice))
-    model, sample = training.bellman.model, _sample(training, choice)
+    model, sample = training.bellman.model, training.sample(choice)
     touching = training.bellman.limits(sample.states).touching(choice.controls[choice.solved])
     sizes, kinked = _sizes(case, model, training.level), bool(touching.any() and not touching.all())
     current = training.start.basis.lifting
@@ -245,7 +254,7 @@ def iterate(
     if training.bellman.model.declaration.horizon:
         return induction.induce(induction.Periods(case, training, choice), approximation, world, resumed, report)
     began, bellman, start = time.perf_counter(), training.bellman, approximation.fitted
-    model, data, solved = bellman.model, _sample(training, choice), choice[choice.solved]
+    model, data, solved = bellman.model, training.sample(choice), choice[choice.solved]
     first = Progress(start.coefficients, np.inf)
     if resumed:  # its last sweep is made again
         first = replace(resumed, history=resumed.history[:-1])

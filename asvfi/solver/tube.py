@@ -5,51 +5,27 @@ of the paths from there, with some room. As without a horizon, the fit also cove
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from asvfi.bellman.box import Box, draw_states
+from asvfi.bellman.box import draw_states
 from asvfi.bellman.horizon import FiniteBellman, Tube, ends_of
 from asvfi.bellman.operator import Bellman, Choice
 from asvfi.bellman.paths import random_shocks
-from asvfi.models.calibration import AROUND_START
-from asvfi.models.equations import Array, Equations, States
-from asvfi.solver.design import INSIDE_WEIGHT, SHOCK_FACTOR, TRUSTED, hull, own_coordinates
+from asvfi.models.equations import Array, States
+from asvfi.solver.design import INSIDE_WEIGHT, SHOCK_FACTOR, hull, own_coordinates
 from asvfi.solver.diagnosis import undefined_parts
-from asvfi.value.axis import Axis
+from asvfi.solver.sizes import Sizes
+from asvfi.solver.starts import first_states, spans, starts_of, trusted, with_room
 from asvfi.value.schedule import Schedule
 
-PATHS = 96
-"""The paths from the start, unless nothing is random."""
-PATH_SHARE, SUCCESSOR_SHARE = 0.15, 0.3
-"""The shares of a period's states that lie on those paths, and that follow states of the period before."""
+PATH_SHARE, SUCCESSOR_SHARE, FILLER_SHARE = 0.1, 0.25, 0.4
+"""The shares of a period's states that lie on those paths, that follow states of the period before and, without
+features, that are spread over the hull of all the others. A polynomial would swing freely in its gaps."""
 SUCCESSOR_DRAWS = 4
-LEAST_SIZE = 0.1
-"""A state that is not in logs has the room of one that is at least this share of its typical size."""
 NARROWINGS = 4
 """So many times, an end of a box at which the model is undefined moves most of the way to the paths."""
-_ZERO = 1e-9
-
-
-def starts_of(model: Equations) -> dict[int, float]:
-    """The declared starts, by the state's place."""
-    ranges = [*model.block.states.values(), *model.block.shared_states.values()]
-    return {place: state.start for place, state in enumerate(ranges) if state.start is not None}
-
-
-def at_start(model: Equations, states: States) -> States:
-    """The states, with each that has a start put there in place, and the period at 0."""
-    for place, start in starts_of(model).items():
-        states.columns()[place][:] = start
-    if model.declaration.horizon:
-        states.shared[:, 0] = 0
-    return states
-
-
-def first_states(model: Equations, box: Box, count: int, rng: np.random.Generator) -> States:
-    """The starts of paths. There is one if they would all be the same."""
-    free = len(box.axes) - len(starts_of(model)) - bool(model.declaration.horizon)
-    return at_start(model, draw_states(model, box, count if free or model.shocks or model.common_shocks else 1, rng))
 
 
 def _put(target: States, rows: Array, source: States) -> None:
@@ -65,7 +41,7 @@ def _defined(bellman: Bellman, states: States) -> Array:
 def guessed_paths(bellman: FiniteBellman, rng: np.random.Generator) -> list[States]:
     """Each period's states under the guess. They stay in their ranges, and stop short of where the model is undefined."""
     model, starts = bellman.model, starts_of(bellman.model)
-    paths = [first_states(model, bellman.box.at(0), PATHS, rng)]
+    paths = [first_states(model, bellman.box.at(0), rng)]
     shocks = random_shocks(model, len(paths[0]), rng)
     for period in range(bellman.horizon - 1):
         with np.errstate(all="ignore"):
@@ -87,7 +63,7 @@ def followed_paths(
     A path goes no further from there than the fit is trusted, and returns there if its maximisation fails.
     """
     model, choice = bellman.model, None
-    states = first_states(model, own_coordinates(bellman.box.at(0), fitted), PATHS, rng)
+    states = first_states(model, own_coordinates(bellman.box.at(0), fitted), rng)
     shocks = random_shocks(model, len(states), rng, factor=factor)
     for period in range(bellman.horizon):
         box, now, ahead = known.at(period), bellman.at(period), fitted.functions[period + 1]
@@ -100,28 +76,11 @@ def followed_paths(
         with np.errstate(all="ignore"):
             controls = np.where(choice.solved[:, None, None], choice.controls, now.guess(states))
             states = model.advance(states, controls, shocks(period))
-        _put(states, ~np.isfinite(np.hstack(states.columns())).all(axis=1), known.at(period + 1).centre(len(states), model.sectors))
-
-
-def trusted(model: Equations, box: Box) -> Box:
-    """How far from its data a fit may lead the controlled states. The others go where they will."""
-    return box.mapped(lambda place, axis: axis.widened(TRUSTED) if place in model.controlled else Axis(-np.inf, np.inf))
-
-
-def spans(paths: list[States]) -> Array:
-    """(periods, axes, least and greatest)"""
-    return np.array([[(column.min(), column.max()) for column in states.columns()] for states in paths])
-
-
-def with_room(axis: Axis, span: Array) -> tuple[Axis, Array]:
-    """The coordinate and the ends (periods, 2) around the `span` of a state's paths. It keeps their sign."""
-    typical = float(np.sqrt(np.mean(span**2))) or 1.0
-    if axis.warp and span.min() > 0:
-        return axis, span * [1 - AROUND_START, 1 + AROUND_START]
-    ends = span + AROUND_START * np.maximum(np.abs(span).max(axis=1, keepdims=True), LEAST_SIZE * typical) * [-1, 1]
-    if span.min() > -_ZERO * typical < _ZERO * typical < span.max():
-        ends[:, 0] = np.maximum(ends[:, 0], (1 - AROUND_START) * span[:, 0])
-    return Axis(axis.low, axis.high), ends
+        _put(
+            states,
+            ~np.isfinite(np.hstack(states.columns())).all(axis=1),
+            known.at(period + 1).centre(len(states), model.sectors),
+        )
 
 
 def around(bellman: FiniteBellman, paths: list[States]) -> FiniteBellman:
@@ -138,31 +97,38 @@ def around(bellman: FiniteBellman, paths: list[States]) -> FiniteBellman:
     return bellman.within(Tube.of(bellman.declared.mapped(lambda place, _: axes[place]), ends))
 
 
+class Drawn(NamedTuple):
+    """Equally many `states` of each period in turn, the `tube` that holds them, and which are only `filling` it."""
+
+    bellman: FiniteBellman
+    tube: Tube
+    states: States
+    filling: Array
+
+
 def training_states(
     bellman: FiniteBellman,
     fitted: Schedule | None,
     known: Tube,
     paths: list[States],
-    count: int,
+    sizes: Sizes,
     rng: np.random.Generator,
-) -> tuple[States, Tube]:
-    """`count` states of each period in turn, and the tube that holds them.
-
-    Without a policy, fitted in `known`, they all lie in the promised boxes.
-    """
-    model, rough, found, ends = bellman.model, bellman.rough(), [], []
-    later = paths[0][:0]
+) -> Drawn:
+    """Without a policy, fitted in `known`, they all lie in the promised boxes."""
+    model, rough, count, found, ends, filling = bellman.model, bellman.rough(), sizes.states, [], [], []
+    later, spare, wanted = paths[0][:0], int(FILLER_SHARE * count) * (not sizes.features), int(SUCCESSOR_SHARE * count)
     for period, on_paths in enumerate(paths):
-        box = bellman.box.at(period)
-        given = States.join([on_paths[: int(PATH_SHARE * count)], later])
+        box, on_paths = bellman.box.at(period), on_paths[: int(PATH_SHARE * count)]
         drawn_in = own_coordinates(box, fitted.functions[period]) if fitted else box
-        states = States.join([given, draw_states(model, drawn_in, count - len(given), rng)])
-        found.append(states[rng.permutation(count)])
+        fresh = draw_states(model, drawn_in, count - len(on_paths) - len(later) - spare, rng)
+        states, order = States.join([later, fresh, on_paths]), rng.permutation(count)
+        fillers = draw_states(model, hull(drawn_in, states), spare, rng) if spare else states[:0]
+        found.append(States.join([states, fillers])[order])
+        filling.append(np.concatenate([np.zeros(len(states), bool), box.outside(fillers) > 0])[order])
         ends.append(ends_of(hull(box, states)))
         if fitted and period + 1 < bellman.horizon:
-            wanted = int(SUCCESSOR_SHARE * count)
-            later = _successors(rough, fitted, known, states[len(given) - len(later) :][: 2 * wanted], wanted, rng)
-    return States.join(found), Tube.of(bellman.box, np.array(ends))
+            later = _successors(rough, fitted, known, states[: 2 * wanted], wanted, rng)
+    return Drawn(bellman, Tube.of(bellman.box, np.array(ends)), States.join(found), np.concatenate(filling))
 
 
 def _successors(

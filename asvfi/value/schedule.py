@@ -68,7 +68,9 @@ class Schedule(ValueFunction):
 
     def spread(self, draws: Array, own: Array, shared: Array) -> Array:
         return self.by_period(
-            shared, own.shape[:1], lambda t, rows: self.functions[t].spread(draws[self._terms[t]], own[rows], shared[rows])
+            shared,
+            own.shape[:1],
+            lambda t, rows: self.functions[t].spread(draws[self._terms[t]], own[rows], shared[rows]),
         )
 
     def variables(self) -> Variables:
@@ -83,7 +85,10 @@ def stored_functions(functions: list[ValueFunction]) -> Variables:
     """
     each, found = [one.variables() for one in functions if not isinstance(one, Terminal)], Variables()
     for name in dict.fromkeys(name for one in each for name in one):
-        arrays, stored = [np.asarray(one[name][1])[None] if name in one else np.zeros(0, bool) for one in each], _PREFIX + name
+        arrays, stored = (
+            [np.asarray(one[name][1])[None] if name in one else np.zeros(0, bool) for one in each],
+            _PREFIX + name,
+        )
         found[stored] = (f"{stored}_entry",), np.concatenate([array.ravel() for array in arrays])
         shapes = np.array([(*array.shape, *[-1] * _MOST_AXES)[:_MOST_AXES] for array in arrays])
         found[stored + _SHAPES] = ("fitted_period", "array_axis"), shapes

@@ -59,7 +59,9 @@ class Terminal(ValueFunction):
         model, points = self.model, len(own[0])
         shape = points, len(shared) // points, inner, model.sectors
         named = model.named(States(np.empty((len(shared), len(own), 0)), shared))
-        values = {name: np.reshape(x, (*shape[:2], 1, -1)) if np.size(x) and np.ndim(x) else x for name, x in named.items()}
+        values = {
+            name: np.reshape(x, (*shape[:2], 1, -1)) if np.size(x) and np.ndim(x) else x for name, x in named.items()
+        }
         value, slopes, curvatures = self._jet(values | dict(zip(model.states, own, strict=True)))
         value, *slopes = (np.broadcast_to(field, shape) for field in (value, *slopes))
         return value, slopes, [[np.broadcast_to(field, shape) for field in row] for row in curvatures]
