@@ -13,7 +13,7 @@ _EXPORTS = {
     **dict.fromkeys(
         ["Model", "State", "Control", "Chain", "Discrete", "ByPeriod", "EpsteinZin"], "asvfi.models.declaration"
     ),
-    **dict.fromkeys(["box_cox", "total", "mean", "linked", "period"], "asvfi.models.declaration"),
+    **dict.fromkeys(["box_cox", "total", "mean", "linked", "period", "multiplier"], "asvfi.models.declaration"),
     "ActiveSubspace": "asvfi.surrogates.active_subspace",
     "AutoSurrogate": "asvfi.surrogates.auto",
     "ASGP": "asvfi.surrogates.asgp",

@@ -17,7 +17,7 @@ from asvfi.models.grammar import check_grammar, matrices_in, places
 from asvfi.models.outcomes import checked_outcomes
 from asvfi.user_code import blaming, defined_in
 
-BUILT_IN = ("growth", "irbc", "brock_mirman")
+BUILT_IN = ("growth", "irbc", "brock_mirman", "dice")
 MOST_PERIODS = 10_000
 MOST_LINKED_SECTORS = 1000
 """With `linked`, a maximisation is a dense solve over the sectors."""

@@ -52,6 +52,13 @@ def linked(matrix: Name, x: Expression) -> Expression:
     return _linked(sympy.Symbol(matrix) if isinstance(matrix, str) else matrix, x)
 
 
+def multiplier(number: int) -> Expression:
+    """In a quantity: the value of one more unit on the left, or the larger side, of one of the `constraints`, from 1."""
+    if not isinstance(number, Integral) or number < 1:
+        raise InputError(f"multiplier takes the number of a constraint, from 1, and not {number!r}")
+    return sympy.Symbol(f"multiplier {number - 1}")
+
+
 @dataclass(frozen=True)
 class State:
     """The range in which accuracy is promised or, in its place, the `start` of the paths around which it is.

@@ -42,7 +42,8 @@ def places(declared: dict[str, Any]) -> Iterator[Place]:
     for text, tree in declared["requirements"].items():
         yield Place(f"requirement {text!r}", tree, parameters)
     for name, tree in declared["quantities"].items():
-        yield Place(f"quantity {name!r}", tree, block, aggregates=True)
+        multipliers = {f"multiplier {place}" for place in range(len(declared["constraints"]))}
+        yield Place(f"quantity {name!r}", tree, block | multipliers, aggregates=True)
     outcomes = dict(declared["distributions"])
     for name, state in (declared["states"] | declared["shared_states"]).items():
         outcomes |= {name: state["chain"]} if "chain" in state else {}
@@ -83,6 +84,11 @@ def check_grammar(declared: dict[str, Any]) -> None:
             if name in kind_of:
                 kind = kind_of[name].replace("_", " ")
                 raise InputError(f"{place.where} cannot depend on {name!r}, one of the {kind}")
+            if name.startswith("multiplier "):
+                count = len(declared["constraints"])
+                raise InputError(
+                    f"{place.where} cannot use that multiplier: only a quantity can, of {count} constraints"
+                )
             if name == PERIOD:
                 cause = "it is set once" if declared["horizon"] else "the model has no horizon"
                 raise InputError(f"{place.where} cannot depend on the period, since {cause}")

@@ -101,12 +101,15 @@ class _Paths:
 
 
 def _sizes(used: Array, born: Array, least: Array) -> Array:
-    """What errors are relative to. A control that changes sign has one typical size, and others one in each period."""
-    sizes = np.full(used.shape, np.nan)
-    for period in np.unique(born):
-        sizes[born == period] = typical_sizes(used[born == period], least)
+    """What errors are relative to: a control's own size, but its typical one in periods in which it reaches zero.
+
+    One that changes sign over time has its typical size in all periods.
+    """
+    sizes, typical = np.abs(used), typical_sizes(used, least)
     crosses = (used.min(axis=(0, 2)) < -least) & (used.max(axis=(0, 2)) > least)
-    return np.where(crosses[:, None], typical_sizes(used, least), sizes)
+    for rows in (born == period for period in np.unique(born)):
+        sizes[rows] = np.where((crosses | (sizes[rows].min(axis=(0, 2)) <= least))[:, None], typical[rows], sizes[rows])
+    return np.maximum(sizes, least[:, None])
 
 
 def look_to_horizon(candidate: Candidate, settings: AccuracySettings, seed: int, world: World) -> Lookahead:

@@ -22,12 +22,19 @@ EFFORT, LEAST_EFFORT, EFFORT_POWER = {True: 1.7, False: 4.6}, 1.5, 0.3
 many times the last planned round, times the error over the target to this power. They are estimated and not timed, so
 that a solve gives the same answer on a busy machine.
 """
+PERIOD_EFFORT = 0.05
+"""With a horizon, each period adds this share of `EFFORT`."""
 ACCEPTABLE = AccuracySettings().limit
 EXTRA_EFFORT = 10.0
 """An error above `ACCEPTABLE` is worth this many times the effort, if two more rounds like the last would mend it."""
 USUAL_GAIN, KINKED_GAIN = 0.5, 0.3
 """A round is expected to leave at most the first share of the error, and the first round under kinks the second."""
 ERGODIC_BURN_IN = 100
+
+
+def usual_effort(shape: Shape) -> float:
+    """With a horizon it is in proportion to the periods, so that their number does not change the rounds."""
+    return EFFORT[shape.sectors == 1] * (shape.horizon * PERIOD_EFFORT or 1)
 
 
 def measure(case: Case, candidate: Candidate, settings: AccuracySettings, world: World) -> Lookahead:
@@ -80,7 +87,7 @@ def refine(
             break
         level, now = candidate.level + (may_grow and candidate.progress.outcome == "converged"), time.monotonic()
         effort += cost(level)
-        allowed = max(EFFORT[shape.sectors == 1], LEAST_EFFORT * cost(FULL))
+        allowed = max(usual_effort(shape), LEAST_EFFORT * cost(FULL))
         allowed *= max(min(_error(errors), ACCEPTABLE) / case.accuracy.target, 1) ** EFFORT_POWER
         if limit is None and effort > allowed * (
             EXTRA_EFFORT if _error(errors) * gain**2 <= ACCEPTABLE < _error(errors) else 1

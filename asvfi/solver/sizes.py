@@ -1,6 +1,6 @@
 """How many terms, lifted coordinates, features and states a round uses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import comb
 
 import numpy as np
@@ -25,6 +25,12 @@ MEMBER_SHARES = (0.6, 0.8, 1.0)
 STATES_A_TERM = (1.5, 1.0, 0.7)
 """A state brings a gradient, so with many inputs it pins down several terms. With few, `FEW_INPUTS` / inputs more."""
 FEW_INPUTS, STATES_A_SHARED_TERM = 3.0, 0.3
+BACKWARD_STATES = 12.0
+"""With a horizon, this over the square of the inputs more again: a fit of high degree hands its errors on."""
+PERIOD_SHARE = 0.1
+"""What a period of a backward pass costs, as a share of a round without a horizon."""
+JET_NUMBERS = 100
+"""About what a function keeps for its derivatives, for each member and pair of states."""
 LEAST_STATES = {True: 192, False: 96}
 """Where states are cheap or sectors differ, and elsewhere."""
 SECONDS = (0.25, 5e-8, 2e-7, 7e-11, 2e-10)
@@ -54,13 +60,15 @@ class Shape:
     tied: int = 0
     priced: int = 0
     by_sector: bool = False
+    horizon: int = 0
 
     @staticmethod
     def of(model: Equations) -> "Shape":
         shared = len(model.shared) - bool(model.declaration.horizon)  # each period has a function of its own
         counts = len(model.states), shared, len(model.controls), len(model.sector_traits())
         by_sector = model.linked and not (model.declaration.risk or set(model.chains) & set(model.states))
-        return Shape(model.sectors, *counts, model.coupled, len(model.tied_states), len(model.inequality), by_sector)
+        kinds = model.coupled, len(model.tied_states), len(model.inequality), by_sector
+        return Shape(model.sectors, *counts, *kinds, model.declaration.horizon or 0)
 
 
 @dataclass(frozen=True)
@@ -124,6 +132,7 @@ class Sizes:
         by_trait = min(MEMBERS_A_TRAIT * traits * (traits + 1), MEMBERS_A_SECTOR * (shape.sectors - 1) * shape.own)
         members = (MEMBERS_A_STATE * shape.own + by_trait) * MEMBER_SHARES[planned] * MEMBER_GROWTH**beyond
         states = terms * (STATES_A_TERM[planned] + STATES_A_SHARED_TERM * bool(shape.shared) + FEW_INPUTS / inputs)
+        states += terms * BACKWARD_STATES / (inputs + shape.shared) ** 2 * bool(shape.horizon)
         states = max(states, LEAST_STATES[shape.sectors == 1 or traits > 0])
         if settings.states:
             states = settings.states if level >= FULL else min(states, settings.states)
@@ -162,6 +171,8 @@ class Sizes:
 
     def seconds(self, shape: Shape, nodes: int) -> float:
         """About what a round of this size takes on one core. `nodes` counts those of the quadrature."""
+        if shape.horizon:
+            return PERIOD_SHARE * shape.horizon * self.seconds(replace(shape, horizon=0), nodes)
         if self.by_sector:
             border = (shape.priced + 2 * shape.sectors) ** 2
             work = [1, border, shape.sectors * self.terms**2, (nodes - 1) * shape.sectors * self.members]
@@ -180,4 +191,6 @@ class Sizes:
         memory += 8 * 30 * nodes * shape.sectors * (self.members + 2 * self.features)
         inputs = shape.own * shape.sectors
         memory += 8 * self.by_sector * (shape.sectors * self.terms**2 + 3 * self.states * inputs**2)
+        tables = min(self.members, self.terms) * shape.own**2 * JET_NUMBERS
+        memory += 8 * shape.horizon * (6 * self.states * shape.sectors * (shape.own + shape.controls) + 3 * tables)
         return Estimate(memory, self.seconds(shape, nodes))

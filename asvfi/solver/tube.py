@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asvfi.bellman.box import draw_states
+from asvfi.bellman.box import Box, draw_states
 from asvfi.bellman.horizon import FiniteBellman, Tube, ends_of
 from asvfi.bellman.operator import Bellman, Choice
 from asvfi.bellman.paths import random_shocks
-from asvfi.models.equations import Array, States
+from asvfi.models.equations import Array, Equations, States
 from asvfi.solver.design import INSIDE_WEIGHT, SHOCK_FACTOR, hull, own_coordinates
 from asvfi.solver.diagnosis import undefined_parts
 from asvfi.solver.sizes import Sizes
@@ -122,13 +122,22 @@ def training_states(
         drawn_in = own_coordinates(box, fitted.functions[period]) if fitted else box
         fresh = draw_states(model, drawn_in, count - len(on_paths) - len(later) - spare, rng)
         states, order = States.join([later, fresh, on_paths]), rng.permutation(count)
-        fillers = draw_states(model, hull(drawn_in, states), spare, rng) if spare else states[:0]
+        fillers = _fillers(model, hull(drawn_in, states), spare, rng) if spare else states[:0]
         found.append(States.join([states, fillers])[order])
         filling.append(np.concatenate([np.zeros(len(states), bool), box.outside(fillers) > 0])[order])
         ends.append(ends_of(hull(box, states)))
         if fitted and period + 1 < bellman.horizon:
             later = _successors(rough, fitted, known, states[: 2 * wanted], wanted, rng)
     return Drawn(bellman, Tube.of(bellman.box, np.array(ends)), States.join(found), np.concatenate(filling))
+
+
+def _fillers(model: Equations, box: Box, count: int, rng: np.random.Generator) -> States:
+    """States that crowd towards the ends of the axes as Chebyshev's nodes do, so that no fit amplifies an error."""
+    states = draw_states(model, box, count, rng)
+    for axis, column in zip(box.axes, states.columns(), strict=True):
+        if not axis.levels:
+            column[:] = axis.at(np.sin(np.pi / 2 * axis.locate(column).t))
+    return box.clip(states)
 
 
 def _successors(

@@ -1,0 +1,4 @@
+# The built-in DICE-2016R.
+name: dice
+model: dice
+sectors: 1
