@@ -65,7 +65,9 @@ def judge(case: Case, candidate: xr.Dataset, errors: xr.Dataset) -> tuple[str, s
     failure = errors.attrs.get("failure", "")
     if errors["failed_test_share"] > MOST_FAILED_TESTS or not np.isfinite(list(measured.values())).all():
         return "failed", (failure or "The maximisation failed a period after every fresh state.") + method
-    if float(errors["edge_share"]) > EDGE_SHARE:
+    if (
+        float(errors["edge_share"]) > EDGE_SHARE and "period_residual" not in errors
+    ):  # with a horizon, whole paths count
         failure += (
             f" The solution presses on the edge of its box: {float(errors['edge_share']):.0%} of the late simulated "
             "states lie outside the declared ranges. It was trained there too, but promises its accuracy on the ranges "

@@ -36,6 +36,7 @@ from asvfi.value.schedule import Schedule
 
 MUCH_WORSE, GOOD_ENOUGH = 2.5, 1e-6
 """A basis is chosen afresh once its misfit is this many times what it was, and above that."""
+LEAST_WEIGHT = 1e-3
 RECORD = ("change", "residual", "failed", "retried", "binding", "slack", "chosen")
 """What is kept of each period: the relative change from the last round, the fit's residual, counts of states, the
 share that touch a bound, how mixed the inequalities are, and the misfit if the basis was chosen there."""
@@ -86,10 +87,19 @@ class Periods:
         box = hull(self.tube.at(period), states)
         return Box(box.own, box.shared[1:])
 
-    def sample(self, period: int, states: States, choice: Choice) -> tuple[Box, Sample]:
+    def sample(self, period: int, states: States, choice: Choice, noise: float = 1.0) -> tuple[Box, Sample]:
+        """A state that leads beyond tomorrow's data counts the less, the further that is against the fit's `noise`."""
         box, filling = self._box(period, states[choice.solved]), self.training.filling
         filling = None if filling is None else filling[self.rows(period)]
-        return box, replace(self.training, box=box, states=states, filling=filling).sample(choice)
+        sample = replace(self.training, box=box, states=states, filling=filling).sample(choice)
+        if period + 1 == self.bellman.horizon:
+            return box, sample
+        ahead, beyond = self.model.advance(sample.states, choice.controls[choice.solved]), np.zeros(len(sample.values))
+        for axis, column in zip(self.tube.at(period + 1).own, ahead.columns(), strict=False):
+            if (way := axis.locate(column).beyond) is not None:
+                beyond = np.maximum(beyond, np.abs(way).max(axis=1))
+        beyond = np.maximum(beyond - np.median(beyond), 0)
+        return box, replace(sample, weights=sample.weights / np.hypot(1, np.minimum(beyond / noise, 1 / LEAST_WEIGHT)))
 
     def chosen(self, period: int, box: Box, sample: Sample, last: Approximation | None, kinked: bool) -> Approximation:
         """A fit on a basis that is chosen for this sample."""
@@ -181,7 +191,7 @@ def _back(periods: Periods, now: Induction, world: World) -> Induction:
     done, period = len(now.records), periods.bellman.horizon - 1 - len(now.records)
     record = dict(zip(RECORD, now.records.T, strict=True))
     states, found = periods.stepped(period, now.functions[0], world)
-    box, sample = periods.sample(period, states, found)
+    box, sample = periods.sample(period, states, found, now.last.prior.noise)
     states, choice = sample.states, found[found.solved]
     binding = periods.kinked(states, choice, period)
     shares = np.append(record["binding"], binding[0])

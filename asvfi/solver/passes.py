@@ -11,25 +11,26 @@ from asvfi.models.equations import States
 from asvfi.parallel import World
 from asvfi.settings import Case
 from asvfi.solver import tube
-from asvfi.solver.design import SHOCK_FACTOR
+from asvfi.solver.design import TRUSTED
 from asvfi.solver.induction import Periods, induce, last_period
 from asvfi.solver.nodes import with_enough_nodes
-from asvfi.solver.records import Tally, Training
+from asvfi.solver.records import SolverError, Tally, Training
 from asvfi.solver.sizes import Shape, Sizes
 from asvfi.value.function import ValueFunction
 from asvfi.value.schedule import Schedule
 
 MOST_PILOTS = 16
+FIRST_RADIUS, SHRINKING, SETBACK = 200.0, 1.4, 6.0
+"""How far the paths may move, in half widths of the boxes, and by what that falls after a pilot and after a failure."""
 KNOWN_GROUND, MOST_STRAYS = 2.0, 0.1
 """The pilots end once, in every period, no larger a share of the paths lies beyond this multiple of the fit's box."""
 NODE_PERIODS = 3
 """The quadrature is tried in so many periods, from the first to the last."""
 
 
-def _paths(bellman: FiniteBellman, fitted: Schedule, known: Tube, seed: int) -> list[States]:
+def _paths(bellman: FiniteBellman, fitted: Schedule, known: Tube, seed: int, radius: float = TRUSTED) -> list[States]:
     """Every round's paths meet the same shocks, so that the tube settles."""
-    rng = np.random.default_rng([seed, 5000])
-    return [states for states, _ in tube.followed_paths(bellman.rough(), fitted, known, rng, SHOCK_FACTOR**0.5)]
+    return list(tube.followed_paths(bellman.rough(), fitted, known, radius, np.random.default_rng([seed, 5000])))
 
 
 def _settled(paths: list[States], known: Tube) -> bool:
@@ -37,25 +38,42 @@ def _settled(paths: list[States], known: Tube) -> bool:
     return all(box.outside(states).mean() <= MOST_STRAYS for box, states in zip(ground, paths, strict=True))
 
 
-def piloted(
-    case: Case, bellman: FiniteBellman, rng: np.random.Generator
-) -> tuple[FiniteBellman, Schedule, Tube, list[States]]:
-    """The operator, a rough value function, the tube in which that was fitted, and its paths."""
-    model, fitted = bellman.model, None
-    pilot, paths, known = Case(sectors=case.sectors, seed=case.seed), tube.guessed_paths(bellman, rng), bellman.box
-    sizes = Sizes.of(Shape.of(model), pilot.method, pilot.solver, 0)
+def _pilot(
+    case: Case,
+    bellman: FiniteBellman,
+    last: tuple[Schedule, Tube] | None,
+    paths: list[States],
+    rng: np.random.Generator,
+) -> tuple[Schedule, Tube]:
+    """A small pass around the paths, under plain expectations, and the tube in which it was fitted."""
+    pilot, (fitted, known) = Case(sectors=case.sectors, seed=case.seed), last or (None, bellman.box)
+    sizes = Sizes.of(Shape.of(bellman.model), pilot.method, pilot.solver, 0)
+    bellman, known, states, filling = tube.training_states(
+        tube.around(bellman.neutral(), paths), fitted, known, paths, sizes, rng
+    )
+    training = Training(bellman, known, 0, 0, Tally(), states, fitted or bellman.terminal(), 1.0, filling)
+    periods = Periods(pilot, training, None, curved=True)
+    found = induce(periods, last_period(periods), World()).fitted
+    assert isinstance(found, Schedule)
+    return found, known
+
+
+def piloted(case: Case, bellman: FiniteBellman, rng: np.random.Generator) -> tuple[Schedule, Tube, list[States]]:
+    """A rough value function, the tube in which it was fitted, and its paths."""
+    paths, last, radius = tube.guessed_paths(bellman, rng), None, FIRST_RADIUS
     for _ in range(MOST_PILOTS):
-        bellman = tube.around(bellman, paths)
-        neutral, known, states, filling = tube.training_states(bellman.neutral(), fitted, known, paths, sizes, rng)
-        training = Training(neutral, known, 0, 0, Tally(), states, fitted or bellman.terminal(), 1.0, filling)
-        periods = Periods(pilot, training, None, curved=True)
-        found = induce(periods, last_period(periods), World()).fitted
-        assert isinstance(found, Schedule)
-        fitted, paths = found, _paths(bellman.neutral(), found, known, case.seed)
-        if _settled(paths, known):
+        try:
+            last, around = _pilot(case, bellman, last, paths, rng), tube.around(bellman.neutral(), paths)
+        except SolverError:
+            if last is None or radius <= TRUSTED:
+                raise
+            radius /= SETBACK
+        paths = _paths(around, *last, case.seed, max(radius, TRUSTED))
+        if _settled(paths, last[1]):
             break
-    assert fitted is not None
-    return bellman, fitted, known, paths
+        radius /= SHRINKING
+    assert last is not None
+    return *last, paths
 
 
 def forward(

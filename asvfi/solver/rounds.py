@@ -74,7 +74,7 @@ def first_sample(case: Case, model: Equations, start: ValueFunction | None = Non
     """The first round's states, and its value function: `start`, or else one from the model alone."""
     rng, bellman, level = np.random.default_rng([case.seed, 0]), operator(model), planned_level(case, 0)
     if isinstance(bellman, FiniteBellman):
-        bellman, start, known, paths = passes.piloted(case, bellman, rng)
+        start, known, paths = passes.piloted(case, bellman, rng)
         drawn = passes.forward(case, bellman, start, known, level, FIRST_NODE_TOLERANCE, rng, paths)
         return Training(drawn.bellman, drawn.tube, 0, level, Tally(), drawn.states, start, 1.0, drawn.filling)
     if starts.starts_of(model):

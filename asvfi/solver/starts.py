@@ -100,6 +100,10 @@ def reached(bellman: Bellman, fitted: ValueFunction, rng: np.random.Generator) -
     return box.mapped(lambda place, _: axes[place]), bool(going.mean() > 1 - MOST_LOST)
 
 
-def trusted(model: Equations, box: Box) -> Box:
-    """How far from its data a fit may lead the controlled states. The others go where they will."""
-    return box.mapped(lambda place, axis: axis.widened(TRUSTED) if place in model.controlled else Axis(-np.inf, np.inf))
+def trusted(model: Equations, box: Box, radius: float = TRUSTED) -> Box:
+    """How far from its data a fit may lead the controlled states: those with a start, `radius` times as far.
+
+    The other states go where they will.
+    """
+    radii = dict.fromkeys(model.controlled, TRUSTED) | {n: radius for n in starts_of(model) if n in model.controlled}
+    return box.mapped(lambda place, axis: axis.widened(radii[place]) if place in radii else Axis(-np.inf, np.inf))

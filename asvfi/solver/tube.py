@@ -56,23 +56,23 @@ def guessed_paths(bellman: FiniteBellman, rng: np.random.Generator) -> list[Stat
 
 
 def followed_paths(
-    bellman: FiniteBellman, fitted: Schedule, known: Tube, rng: np.random.Generator, factor: float = 1.0
-) -> Iterator[tuple[States, Choice]]:
-    """Each period's states from the start under a policy that was fitted in `known`, with shocks times `factor`.
+    bellman: FiniteBellman, fitted: Schedule, known: Tube, radius: float, rng: np.random.Generator
+) -> Iterator[States]:
+    """Each period's states from the start, under a policy that was fitted in `known` and somewhat large shocks.
 
-    A path goes no further from there than the fit is trusted, and returns there if its maximisation fails.
+    A path goes no further from there than the trust `radius`, and returns there if its maximisation fails.
     """
     model, choice = bellman.model, None
     states = first_states(model, own_coordinates(bellman.box.at(0), fitted), rng)
-    shocks = random_shocks(model, len(states), rng, factor=factor)
+    shocks = random_shocks(model, len(states), rng, factor=SHOCK_FACTOR**0.5)
     for period in range(bellman.horizon):
         box, now, ahead = known.at(period), bellman.at(period), fitted.functions[period + 1]
-        states = trusted(model, box).clip(states)
+        states = trusted(model, box, radius).clip(states)
         choice = now.choose(ahead, states, choice)
         if not choice.solved.all():
             _put(states, ~choice.solved, now.box.clip(states))
             choice = now.choose(ahead, states, choice)
-        yield states, choice
+        yield states
         with np.errstate(all="ignore"):
             controls = np.where(choice.solved[:, None, None], choice.controls, now.guess(states))
             states = model.advance(states, controls, shocks(period))
