@@ -33,6 +33,8 @@ def warm_start(model: Equations, stored: xr.Dataset) -> ValueFunction:
     """A stored solution's value function for this model, stretched over its sectors if their number differs."""
     if "verdict" not in stored.attrs:
         raise InputError("warm_start must be the solution.nc of a solved model")
+    if model.declaration.horizon:
+        raise InputError("warm_start cannot be used with a horizon: backward induction starts from the terminal value")
     stored = migrated(stored)
     theirs = [*stored["own_state"].values, "|", *stored["shared_state"].values]
     if theirs != [*model.states, "|", *model.shared]:

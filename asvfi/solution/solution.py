@@ -62,14 +62,17 @@ class Solution:
         return self._bands.of_value(self.fitted, self._draws, self.states(**states))
 
     def marginal_value(self, /, **states: ArrayLike) -> xr.Dataset:
-        """The value's derivative by each own state, over (point, sector)."""
-        gradient = self.choose(self.states(**states)).gradient
-        return _by_point(dict(zip(self.model.states, gradient.swapaxes(0, 1), strict=True)))
+        """The value's derivative by each own state, over (point, sector), and by each shared one that choices move."""
+        model, gradient = self.model, self.choose(self.states(**states)).gradient
+        slopes = {name: gradient[:, place] for place, name in enumerate(model.states) if name not in model.chains}
+        return self._by_point(
+            {name: part.sum(axis=1) if model.is_shared(name) else part for name, part in slopes.items()}
+        )
 
     def policy(self, /, **states: ArrayLike) -> xr.Dataset:
         """Each control, and `next_<state>` before shocks, over (point, sector), from solving the maximisation."""
         at = self.states(**states)
-        return _by_point(self._policy(at, self.choose(at)))
+        return self._by_point(self._policy(at, self.choose(at)))
 
     def policy_std(self, /, **states: ArrayLike) -> xr.Dataset:
         """The standard deviation of each variable of `policy`: the value's, carried through the maximisation."""
@@ -78,7 +81,7 @@ class Solution:
         policy = self._policy(at, choice)
         choices = self._bands.other_choices(self.bellman, self.fitted, self._draws, at, choice)
         others = [self._policy(at, other) for other in choices]
-        return _by_point({n: np.sqrt(np.mean([(o[n] - policy[n]) ** 2 for o in others], axis=0)) for n in policy})
+        return self._by_point({n: np.sqrt(np.mean([(o[n] - policy[n]) ** 2 for o in others], axis=0)) for n in policy})
 
     def simulate(self, periods: int = 200, paths: int = 1, seed: int = 0, **start: ArrayLike) -> xr.Dataset:
         """States, controls and quantities over (path, period, sector), from `start` or the middle of the ranges."""
@@ -103,14 +106,21 @@ class Solution:
         uncertain = {name: Distribution(**given) for name, given in json.loads(self.dataset.attrs["uncertain"]).items()}
         return effects(self.bellman, self.fitted, uncertain, quantity, seed)
 
+    def _by_point(self, fields: dict[str, Array]) -> xr.Dataset:
+        variables = {name: (("point", "sector")[: values.ndim], values) for name, values in fields.items()}
+        return xr.Dataset(variables, self.model.declaration.labels)
+
     def _start(self, given: dict[str, Any]) -> States:
         return start_states(self.model, self._box, given)
 
     def _policy(self, states: States, choice: Choice) -> dict[str, Array]:
-        model, moved = self.model, self.model.advance(states, choice.controls)
-        found = dict(zip(model.controls, choice.controls.swapaxes(0, 1), strict=False))
-        ahead = zip(model.states + model.shared, [*moved.own.swapaxes(0, 1), *moved.shared.T], strict=True)
-        return {f"next_{name}": values for name, values in ahead if name not in model.declaration.uncertain} | found
+        model = self.model
+        now, ahead = model.named(states, choice.controls), model.named(model.advance(states, choice.controls))
+        moving = [
+            name for name in model.states + model.shared if name not in (*model.declaration.uncertain, *model.chains)
+        ]
+        found = {f"next_{name}": model.as_declared(name, ahead[name]) for name in moving}
+        return found | {name: model.as_declared(name, now[name]) for name in model.controls}
 
     def choose(self, states: States) -> Choice:
         """The maximum at each state. It raises rather than return a failed one."""
@@ -130,7 +140,3 @@ def _checked(section: type[Section], **given: Any) -> Section:
         return section(**given)
     except ValidationError as error:
         raise InputError("; ".join(f"{item['loc'][0]}: {item['msg']}" for item in error.errors())) from None
-
-
-def _by_point(fields: dict[str, Array]) -> xr.Dataset:
-    return xr.Dataset({name: (("point", "sector")[: values.ndim], values) for name, values in fields.items()})

@@ -7,6 +7,7 @@ the last one was fitted. That is differential dynamic programming, with small fi
 import numpy as np
 
 from asvfi.bellman.horizon import FiniteBellman, Tube
+from asvfi.bellman.paths import random_shocks
 from asvfi.models.equations import States
 from asvfi.parallel import World
 from asvfi.settings import Case
@@ -16,6 +17,7 @@ from asvfi.solver.induction import Periods, induce, last_period
 from asvfi.solver.nodes import with_enough_nodes
 from asvfi.solver.records import SolverError, Tally, Training
 from asvfi.solver.sizes import Shape, Sizes
+from asvfi.solver.starts import first_states
 from asvfi.value.function import ValueFunction
 from asvfi.value.schedule import Schedule
 
@@ -60,7 +62,8 @@ def _pilot(
 
 def piloted(case: Case, bellman: FiniteBellman, rng: np.random.Generator) -> tuple[Schedule, Tube, list[States]]:
     """A rough value function, the tube in which it was fitted, and its paths."""
-    paths, last, radius = tube.guessed_paths(bellman, rng), None, FIRST_RADIUS
+    first, last, radius = first_states(bellman.model, bellman.box.at(0), rng), None, FIRST_RADIUS
+    paths = tube.guessed_paths(bellman, first, random_shocks(bellman.model, len(first), rng))
     for _ in range(MOST_PILOTS):
         try:
             last, around = _pilot(case, bellman, last, paths, rng), tube.around(bellman.neutral(), paths)

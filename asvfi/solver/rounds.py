@@ -79,7 +79,7 @@ def first_sample(case: Case, model: Equations, start: ValueFunction | None = Non
         return Training(drawn.bellman, drawn.tube, 0, level, Tally(), drawn.states, start, 1.0, drawn.filling)
     if starts.starts_of(model):
         model = (bellman := _located(case, bellman, rng)).model
-    start, residual, states = (start, 1.0, None) if start else _continued(case, bellman, rng)
+    start, residual, states = (start, 1.0, None) if start else _continued(case, bellman.neutral(), rng)
     if states is None or len(states) != _sizes(case, model, level).states:
         states = training_states(bellman, start, _sizes(case, model, level).states, "box", rng)[0]
     bellman = with_enough_nodes(bellman, start, FIRST_NODE_TOLERANCE, rng)
@@ -118,6 +118,7 @@ def _continued(case: Case, bellman: Bellman, rng: np.random.Generator) -> tuple[
 
     Beside it are its residual and states that follow it. A pilot is curved beyond its data, so that it can find new
     ground. One that fails is tried again uncurved, and then on a box that lies closer to the last one that served.
+    Pilots take plain expectations, since Epstein-Zin preferences need a value that has the right sign everywhere.
     """
     model, local, known = bellman.model, local_solution(bellman, rng), None
     fitted, served, share, residual, curved = local.fitted, NEIGHBOURHOOD, 1.0, 1.0, True
@@ -145,7 +146,7 @@ def _located(case: Case, bellman: Bellman, rng: np.random.Generator) -> Bellman:
     """The operator of the model in which each state with a start has the range of the paths from there."""
     for _ in range(MOST_MOVES):
         box, whole = starts.reached(
-            bellman, _continued(case, bellman, rng)[0], np.random.default_rng([case.seed, 5000])
+            bellman.neutral(), _continued(case, bellman.neutral(), rng)[0], np.random.default_rng([case.seed, 5000])
         )
         near = bellman.box.mapped(lambda _, axis: axis.widened(KNOWN_GROUND))
         bellman = Bellman(starts.with_ranges(bellman.model, box))

@@ -12,7 +12,7 @@ import numpy as np
 from asvfi.bellman.box import Box, draw_states
 from asvfi.bellman.horizon import FiniteBellman, Tube, ends_of
 from asvfi.bellman.operator import Bellman, Choice
-from asvfi.bellman.paths import random_shocks
+from asvfi.bellman.paths import Shocks, random_shocks
 from asvfi.models.equations import Array, Equations, States
 from asvfi.solver.design import INSIDE_WEIGHT, SHOCK_FACTOR, hull, own_coordinates
 from asvfi.solver.diagnosis import undefined_parts
@@ -38,11 +38,9 @@ def _defined(bellman: Bellman, states: States) -> Array:
     return ~np.any([np.zeros(len(states), bool), *bad], axis=0)
 
 
-def guessed_paths(bellman: FiniteBellman, rng: np.random.Generator) -> list[States]:
-    """Each period's states under the guess. They stay in their ranges, and stop short of where the model is undefined."""
-    model, starts = bellman.model, starts_of(bellman.model)
-    paths = [first_states(model, bellman.box.at(0), rng)]
-    shocks = random_shocks(model, len(paths[0]), rng)
+def guessed_paths(bellman: FiniteBellman, first: States, shocks: Shocks) -> list[States]:
+    """Each period's states under the guess. They keep to their ranges, and to where the model is defined."""
+    model, starts, paths = bellman.model, starts_of(bellman.model), [first]
     for period in range(bellman.horizon - 1):
         with np.errstate(all="ignore"):
             ahead = model.advance(paths[-1], bellman.guess(paths[-1]), shocks(period))
