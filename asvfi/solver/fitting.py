@@ -31,7 +31,7 @@ class Sample:
     gradients: Array
     weights: Array
 
-    def __getitem__(self, which: slice) -> "Sample":
+    def __getitem__(self, which: slice | Array) -> "Sample":
         return Sample(self.states[which], self.values[which], self.gradients[which], self.weights[which])
 
     @staticmethod

@@ -14,7 +14,7 @@ from asvfi.models.equations import Array, States
 from asvfi.parallel import World
 from asvfi.settings import AccuracySettings
 from asvfi.solver.design import own_coordinates
-from asvfi.solver.lookahead import SMALLEST_SIZE, Linearised, Lookahead, typical_sizes
+from asvfi.solver.lookahead import SMALLEST_SIZE, Linearised, Lookahead
 from asvfi.solver.nodes import checking_rungs
 from asvfi.solver.records import Candidate
 from asvfi.solver.starts import at_start
@@ -105,7 +105,8 @@ def _sizes(used: Array, born: Array, least: Array) -> Array:
 
     One that changes sign over time has its typical size in all periods.
     """
-    sizes, typical = np.abs(used), typical_sizes(used, least)
+    sizes = np.abs(used)
+    typical = np.maximum(sizes, np.sqrt(np.mean(used**2, axis=(0, 2)))[:, None])
     crosses = (used.min(axis=(0, 2)) < -least) & (used.max(axis=(0, 2)) > least)
     for rows in (born == period for period in np.unique(born)):
         sizes[rows] = np.where((crosses | (sizes[rows].min(axis=(0, 2)) <= least))[:, None], typical[rows], sizes[rows])

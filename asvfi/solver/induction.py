@@ -36,7 +36,8 @@ from asvfi.value.schedule import Schedule
 
 MUCH_WORSE, GOOD_ENOUGH = 2.5, 1e-6
 """A basis is chosen afresh once its misfit is this many times what it was, and above that."""
-LEAST_WEIGHT = 1e-3
+LEAST_WEIGHT, FAR = 1e-3, 2.0
+"""A state that leads beyond tomorrow's data keeps this share of its weight, up to so many half widths of their box."""
 RECORD = ("change", "residual", "failed", "retried", "binding", "slack", "chosen")
 """What is kept of each period: the relative change from the last round, the fit's residual, counts of states, the
 share that touch a bound, how mixed the inequalities are, and the misfit if the basis was chosen there."""
@@ -99,7 +100,8 @@ class Periods:
             if (way := axis.locate(column).beyond) is not None:
                 beyond = np.maximum(beyond, np.abs(way).max(axis=1))
         beyond = np.maximum(beyond - np.median(beyond), 0)
-        return box, replace(sample, weights=sample.weights / np.hypot(1, np.minimum(beyond / noise, 1 / LEAST_WEIGHT)))
+        shares = np.maximum(1 / np.hypot(1, beyond / noise), LEAST_WEIGHT)
+        return box, replace(sample, weights=sample.weights * shares)[beyond < FAR]
 
     def chosen(self, period: int, box: Box, sample: Sample, last: Approximation | None, kinked: bool) -> Approximation:
         """A fit on a basis that is chosen for this sample."""
@@ -192,7 +194,7 @@ def _back(periods: Periods, now: Induction, world: World) -> Induction:
     record = dict(zip(RECORD, now.records.T, strict=True))
     states, found = periods.stepped(period, now.functions[0], world)
     box, sample = periods.sample(period, states, found, now.last.prior.noise)
-    states, choice = sample.states, found[found.solved]
+    states, choice = states[found.solved], found[found.solved]
     binding = periods.kinked(states, choice, period)
     shares = np.append(record["binding"], binding[0])
     kinked = bool(((shares > 0) & (shares < 1)).any())
