@@ -15,6 +15,7 @@ from asvfi.config.study import StudyConfig
 from asvfi.parameter_files import ParameterValue
 from asvfi.settings import (
     AccuracySettings,
+    CalibrationSettings,
     Case,
     Distribution,
     Method,
@@ -61,7 +62,9 @@ class Config(Settings):
         "growth", description="A [built-in model](models.md#built-in-models), or `my_model.py:name`."
     )
     sectors: OneOrMore[PositiveInt] | None = Field(
-        None, description="Number of sectors, or a list. Default: the size of the parameters' tables, or else 2."
+        None,
+        description="Number of sectors, or a list. Default: that of the parameters' tables or lists; else 2, "
+        "or 1 if sectors do not interact.",
     )
     method: OneOrMore[Method] = Field(
         ["lifted"], description="One method, or a list. Beside `lifted`, the others never fail the run."
@@ -80,6 +83,7 @@ class Config(Settings):
     accuracy: AccuracySettings = AccuracySettings()
     simulation: SimulationSettings | None = None
     quantity: QuantitySettings | None = None
+    calibration: CalibrationSettings | None = None
     study: StudyConfig | None = None
     report: ReportSettings = ReportSettings()
     cluster: ClusterSettings = ClusterSettings()
@@ -138,6 +142,7 @@ class Config(Settings):
                 accuracy=self.accuracy,
                 simulation=self.simulation,
                 quantity=self.quantity,
+                calibration=self.calibration,
             )
         return cases
 

@@ -26,6 +26,7 @@ from asvfi.solver.diagnosis import explain_failures
 from asvfi.solver.fitting import NormalEquations, Sample
 from asvfi.solver.iteration import HISTORY, Progress
 from asvfi.solver.records import DRAWS, MOST_FAILURES, Candidate, Diagnostics, SolverError, Training
+from asvfi.solver.scale import with_scale
 from asvfi.solver.sector_fitting import SectorEquations
 from asvfi.solver.sizes import Shape, Sizes
 from asvfi.solver.starts import with_ranges
@@ -57,6 +58,10 @@ class Induction(Progress):
 
     def __str__(self) -> str:
         return f"{len(self.records)} periods from the end, residual {self.records[-1, 1]:.1e}"
+
+
+def _undated(states: States) -> States:
+    return States(states.own, states.shared[:, 1:])
 
 
 class Periods:
@@ -93,9 +98,10 @@ class Periods:
         box, filling = self._box(period, states[choice.solved]), self.training.filling
         filling = None if filling is None else filling[self.rows(period)]
         sample = replace(self.training, box=box, states=states, filling=filling).sample(choice)
+        ahead, beyond = self.model.advance(sample.states, choice.controls[choice.solved]), np.zeros(len(sample.values))
+        sample = replace(sample, states=_undated(sample.states))
         if period + 1 == self.bellman.horizon:
             return box, sample
-        ahead, beyond = self.model.advance(sample.states, choice.controls[choice.solved]), np.zeros(len(sample.values))
         for axis, column in zip(self.tube.at(period + 1).own, ahead.columns(), strict=False):
             if (way := axis.locate(column).beyond) is not None:
                 beyond = np.maximum(beyond, np.abs(way).max(axis=1))
@@ -120,6 +126,9 @@ class Periods:
             axes = (box if kinked or self.curved else with_margin(box, self.bellman.box.at(period), prior.noise)).own
         lifting = replace(basis.features.lifting, axes=axes)
         features = subspace.features_of(lifting, basis.features.directions, box, sample, method)
+        if (scale := basis.features.scale) is not None:
+            fresh = with_scale(self.model, features, sample)
+            features = replace(features, scale=fresh.scale if fresh else scale)
         normal = NormalEquations(Basis(features, basis.terms), sample)
         prior = normal.tuned(prior, prior.rates, 1)
         return Approximation(normal.fit(prior), replace(prior, rates=last.prior.rates), last.spectrum, normal.gram)
@@ -145,7 +154,7 @@ class Periods:
             [column.min(axis=1) > axis.pole for axis, column in zip(self.tube.axes, states.columns())], axis=0
         )
         box = self._box(period, states[finite])
-        sample = Sample.of(box.own, states[finite], values[finite], gradients[finite])
+        sample = Sample.of(box.own, _undated(states[finite]), values[finite], gradients[finite])
         return self.chosen(period, box, sample, None, False).fitted
 
     def kinked(self, states: States, choice: Choice, period: int) -> tuple[float, float]:
@@ -184,7 +193,7 @@ def last_period(periods: Periods) -> Approximation:
     period = periods.bellman.horizon - 1
     states, choice = periods.stepped(period, periods.terminal(), World())
     box, sample = periods.sample(period, states, choice)
-    kinked = 0 < periods.kinked(sample.states, choice[choice.solved], period)[0] < 1
+    kinked = 0 < periods.kinked(states[choice.solved], choice[choice.solved], period)[0] < 1
     return _refusing(periods.training, lambda: periods.chosen(period, box, sample, None, kinked))
 
 

@@ -1,8 +1,21 @@
-"""What is read from a solution: simulations and the effects of uncertain parameters."""
+"""What is read from a solution: simulations, the effects of uncertain parameters, and their calibration."""
 
 EFFECTS = [f"<run>/{case}/effects.nc" for case in CASES if driver.config.quantity]
 SIMULATIONS = [f"<run>/{case}/simulation.nc" for case in CASES if driver.config.simulation]
-RESULTS += [*EFFECTS, *SIMULATIONS]
+CALIBRATIONS = [f"<run>/{case}/calibration.nc" for case in CASES if driver.config.calibration]
+RESULTS += [*EFFECTS, *SIMULATIONS, *CALIBRATIONS]
+
+
+def say_calibration(case, path):
+    from pathlib import Path
+
+    from asvfi import storage
+    from asvfi.jobs import display
+
+    found = storage.read(Path(path))
+    advice = found["advice"].item() if "advice" in found else ""
+    style = None if found.attrs.get("accepted") else "red"
+    display.say(f"{case} calibration: {found['status'].item()}. {advice}".strip(), style)
 
 
 rule simulate:
@@ -18,7 +31,7 @@ rule simulate:
     resources:
         **driver.resources("simulate"),
     run:
-        driver.execute("asvfi.jobs.model:simulate", wildcards, input, output, params, threads, log)
+        driver.execute("asvfi.jobs.analysis:simulate", wildcards, input, output, params, threads, log)
 
 
 rule effects:
@@ -34,4 +47,22 @@ rule effects:
     resources:
         **driver.resources("effects"),
     run:
-        driver.execute("asvfi.jobs.model:effects", wildcards, input, output, params, threads, log)
+        driver.execute("asvfi.jobs.analysis:effects", wildcards, input, output, params, threads, log)
+
+
+rule calibrate:
+    input:
+        driver.outdated("calibrate"),
+        verdict="<run>/{case}/verdict.nc",
+    output:
+        "<run>/{case}/calibration.nc",
+        "<run>/{case}/calibrated/solution.nc",
+    log:
+        "<run>/logs/{case}/calibrate.log",
+    params:
+        key=driver.key("calibrate"),
+    resources:
+        **driver.resources("calibrate"),
+    run:
+        driver.execute("asvfi.jobs.analysis:calibrate", wildcards, input, output, params, threads, log)
+        say_calibration(wildcards.case, output[0])
