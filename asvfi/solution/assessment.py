@@ -91,7 +91,7 @@ def assess(case: Case, candidate: Candidate, world: World, ahead: Lookahead | No
         value_error=np.sqrt(np.mean(value_error**2)) if len(value_error) else np.nan,
         failed_test_states=sum(int((~made.solved).sum()) for _, made in trials.values()),
         failed_test_share=failures[worst],
-        edge_share=bellman.box.outside(visited[age >= LATEST]).mean(),
+        edge_share=bellman.box.outside(visited[age >= min(LATEST, age.max())]).mean(),
         untrained_share=candidate.box.outside(visited).mean(),
     )
     if choice.solved.any() and len(value_error):

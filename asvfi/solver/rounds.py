@@ -42,6 +42,8 @@ MOST_CUT_SHORT, KNOWN_GROUND = 0.25, 1.6
 """The start serves once no larger a share of its paths is cut short, and none goes far beyond its data."""
 FILLER_SHARE = 0.2
 """Without features, this share of the states fills the hull of the others."""
+COSTLY_PERIOD = 0.1
+"""The estimated seconds of one period at the full size."""
 MOST_MOVES = 8
 """The ranges of the states that have a start are sought so many times."""
 LEFT_OUT = 16
@@ -66,13 +68,17 @@ def _sizes(case: Case, model: Equations, level: int) -> Sizes:
     return Sizes.of(Shape.of(model), case.method, case.solver, level)
 
 
-def planned_level(case: Case, round: int) -> int:
-    return FULL if round == case.solver.rounds - 1 else min(round, FULL)
+def planned_level(case: Case, model: Equations, round: int) -> int:
+    """Where a horizon's periods are costly, the rounds are a level lower. Refinement goes on if that is not enough."""
+    level, shape = FULL if round == case.solver.rounds - 1 else min(round, FULL), Shape.of(model)
+    if shape.horizon and case.method == "lifted" and not (case.solver.terms or case.solver.states):
+        return max(level - (_sizes(case, model, FULL).seconds(shape, 1) > COSTLY_PERIOD * shape.horizon), 0)
+    return level
 
 
 def first_sample(case: Case, model: Equations, start: ValueFunction | None = None) -> Training:
     """The first round's states, and its value function: `start`, or else one from the model alone."""
-    rng, bellman, level = np.random.default_rng([case.seed, 0]), operator(model), planned_level(case, 0)
+    rng, bellman, level = np.random.default_rng([case.seed, 0]), operator(model), planned_level(case, model, 0)
     if isinstance(bellman, FiniteBellman):
         start, known, paths = passes.piloted(case, bellman, rng)
         drawn = passes.forward(case, bellman, start, known, level, FIRST_NODE_TOLERANCE, rng, paths)
@@ -160,7 +166,10 @@ def _located(case: Case, bellman: Bellman, rng: np.random.Generator) -> Bellman:
 def next_sample(case: Case, previous: Candidate, level: int | None = None, world: World | None = None) -> Training:
     """The states of the round after `previous`, which follow its policy. Every rank of a `world` gets the same."""
     bellman, fitted, round, world = previous.bellman, previous.fitted, previous.round + 1, world or World()
-    rng, level = np.random.default_rng([case.seed, round]), planned_level(case, round) if level is None else level
+    rng, level = (
+        np.random.default_rng([case.seed, round]),
+        planned_level(case, bellman.model, round) if level is None else level,
+    )
     sizes, residual = _sizes(case, bellman.model, level), float(previous.progress.history[:, 1].min())
     tolerance = max(NODE_SHARE * residual, NODE_TOLERANCE)
     if isinstance(bellman, FiniteBellman) and isinstance(previous.box, Tube):
