@@ -96,7 +96,7 @@ class FiniteBellman(Bellman):
             probe = last.centre(2, self.model.sectors)
             probe.own[1, place] = 0.0
             with np.errstate(all="ignore"):
-                finite = np.isfinite(plain.gradient(probe.own, probe.shared)).all(axis=(1, 2))
+                finite = [np.isfinite(row).all() for row in plain.gradient(probe.own, probe.shared)]
             singular = finite[0] and not finite[1] and axis.high > 0
             axes.append(Axis.over(_NEAR_ZERO * axis.high, axis.high, True) if singular else Axis(axis.low, axis.high))
         return Terminal(self.model, axes)

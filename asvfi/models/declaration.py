@@ -53,7 +53,7 @@ def linked(matrix: Name, x: Expression) -> Expression:
 
 
 def multiplier(number: int) -> Expression:
-    """In a quantity: the value of one more unit on the left, or the larger side, of one of the `constraints`, from 1."""
+    """For quantities: the value of one more unit on the left, or larger, side of a constraint. They count from 1."""
     if not isinstance(number, Integral) or number < 1:
         raise InputError(f"multiplier takes the number of a constraint, from 1, and not {number!r}")
     return sympy.Symbol(f"multiplier {number - 1}")

@@ -69,9 +69,8 @@ def assess(case: Case, candidate: Candidate, world: World, ahead: Lookahead | No
     eligible = np.isin(visited.shared[:, 0], fresh.shared[:, 0]) if horizon else age >= LATER
     picked = np.sort(next(rngs).permutation(np.flatnonzero(eligible))[: settings.states])
     found |= _region("path_", euler_at(visited[picked], chosen[picked]), gaps[picked])
-    value_error = value_errors(
-        *(part.reshape(-1, periods).T for part in (gaps, model.discount(visited))), bool(horizon)
-    )
+    discounts = model.discount(visited).reshape(-1, periods).T
+    value_error = value_errors(gaps.reshape(-1, periods).T, discounts, ending=bool(horizon))
     value_error = value_error[np.isfinite(value_error)]
 
     # A path counts once: by the state at which it failed, or else by its first.

@@ -151,7 +151,8 @@ class Periods:
             )
         finite = np.isfinite(values + gradients.sum(axis=(1, 2)))
         finite &= np.all(
-            [column.min(axis=1) > axis.pole for axis, column in zip(self.tube.axes, states.columns())], axis=0
+            [column.min(axis=1) > axis.pole for axis, column in zip(self.tube.axes, states.columns(), strict=True)],
+            axis=0,
         )
         box = self._box(period, states[finite])
         sample = Sample.of(box.own, _undated(states[finite]), values[finite], gradients[finite])

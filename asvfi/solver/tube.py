@@ -11,7 +11,7 @@ import numpy as np
 
 from asvfi.bellman.box import Box, draw_states
 from asvfi.bellman.horizon import FiniteBellman, Tube, ends_of
-from asvfi.bellman.operator import Bellman, Choice
+from asvfi.bellman.operator import Bellman
 from asvfi.bellman.paths import Shocks, random_shocks
 from asvfi.models.equations import Array, Equations, States
 from asvfi.solver.design import INSIDE_WEIGHT, SHOCK_FACTOR, hull, own_coordinates

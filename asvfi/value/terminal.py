@@ -55,7 +55,7 @@ class Terminal(ValueFunction):
         return found[:, :count]
 
     def on_nodes(self, own: list[Array], shared: Array, inner: int) -> tuple[Array, list[Array], list[list[Array]]]:
-        """Each sector's value, slopes and curvatures, (points, outer, inner, sectors), as `expect` takes next states."""
+        """Each sector's value, slopes and curvatures, (points, outer, inner, sectors), at `expect`'s next states."""
         model, points = self.model, len(own[0])
         shape = points, len(shared) // points, inner, model.sectors
         named = model.named(States(np.empty((len(shared), len(own), 0)), shared))
