@@ -12,6 +12,8 @@ from asvfi.settings import AccuracySettings, Method, SolverSettings
 FULL = 2
 """The level of the last planned round. The two below it are pilots, and refinement climbs above it."""
 FULL_TERMS, MOST_FULL_TERMS, MOST_TERMS = 400, 2000, 6000
+MOST_PERIOD_TERMS = 1000
+"""In place of `MOST_FULL_TERMS` with a horizon, where every period has a fit of its own."""
 TERMS_AN_AXIS = 0.5
 """With features or shared states, each state or trait beyond the first adds this share of `FULL_TERMS`."""
 MOST_TRAITS = 3
@@ -118,7 +120,10 @@ class Sizes:
             1 + TERMS_AN_AXIS * (shape.own + shape.shared + traits - 1) * bool(features or shape.shared or traits)
         )
         terms = (
-            min(terms / (2 if shape.sectors == 2 and features else 1), MOST_FULL_TERMS)
+            min(
+                terms / (2 if shape.sectors == 2 and features else 1),
+                MOST_PERIOD_TERMS if shape.horizon else MOST_FULL_TERMS,
+            )
             * SHARES[planned]
             * GROWTH**beyond
         )

@@ -17,7 +17,7 @@ from asvfi.value.function import ValueFunction
 PATHS = 96
 """The paths from the start, unless nothing is random."""
 LEAST_SIZE = 0.1
-"""A state that is not in logs has the room of one that is at least this share of its typical size."""
+"""A state that is not in logs has the room of one that is at least this share of its typical size, and its `flows`."""
 LONGEST_PATH, MOST_PERIODS = 3.0, 300
 """Without a horizon, paths are followed for this multiple of 1 / (1 - beta)."""
 RARE = 2e-3
@@ -53,9 +53,20 @@ def spans(paths: list[States]) -> Array:
     return np.array([[(column.min(), column.max()) for column in states.columns()] for states in paths])
 
 
-def with_room(axis: Axis, span: Array) -> tuple[Axis, Array]:
+def flows(bellman: Bellman, states: States) -> Array:
+    """For each state, about how much of it the guessed controls spend or add in a period."""
+    model, found = bellman.model, np.zeros(len(bellman.box.axes))
+    with np.errstate(all="ignore"):
+        guess = bellman.guess(states)
+        for place, jet in enumerate(model.transition_jets(model.named(states, guess))):
+            parts = [np.median(np.abs(jet.slopes[u] * guess[:, u])) for u in range(len(model.controls))]
+            found[place] = np.nan_to_num(parts, posinf=0).max()
+    return found
+
+
+def with_room(axis: Axis, span: Array, flow: float) -> tuple[Axis, Array]:
     """The coordinate and the ends (periods, 2) around the `span` of a state's paths. It keeps their sign."""
-    typical = float(np.sqrt(np.mean(span**2))) or 1.0
+    typical = max(float(np.sqrt(np.mean(span**2))), flow / LEAST_SIZE) or 1.0
     if axis.warp and span.min() > 0:
         return axis, span * [1 - AROUND_START, 1 + AROUND_START]
     ends = span + AROUND_START * np.maximum(np.abs(span).max(axis=1, keepdims=True), LEAST_SIZE * typical) * [-1, 1]
@@ -92,10 +103,10 @@ def reached(bellman: Bellman, fitted: ValueFunction, rng: np.random.Generator) -
         going &= ground.outside(now) == 0
         if not going.any():
             break
-    axes, columns = box.axes, States.join(visited).columns()
+    axes, columns, flow = box.axes, States.join(visited).columns(), flows(bellman, States.join(visited))
     for place, start in starts_of(model).items():
         span = np.quantile(columns[place], [RARE, 1 - RARE])
-        axis, ends = with_room(axes[place], np.array([[min(span[0], start), max(span[1], start)]]))
+        axis, ends = with_room(axes[place], np.array([[min(span[0], start), max(span[1], start)]]), flow[place])
         axes[place] = axis.between(*ends[0].tolist())
     return box.mapped(lambda place, _: axes[place]), bool(going.mean() > 1 - MOST_LOST)
 

@@ -17,7 +17,7 @@ from asvfi.models.equations import Array, Equations, States
 from asvfi.solver.design import INSIDE_WEIGHT, SHOCK_FACTOR, hull, own_coordinates
 from asvfi.solver.diagnosis import undefined_parts
 from asvfi.solver.sizes import Sizes
-from asvfi.solver.starts import first_states, spans, starts_of, trusted, with_room
+from asvfi.solver.starts import first_states, flows, spans, starts_of, trusted, with_room
 from asvfi.value.schedule import Schedule
 
 PATH_SHARE, SUCCESSOR_SHARE, FILLER_SHARE = 0.1, 0.25, 0.4
@@ -84,8 +84,9 @@ def followed_paths(
 def around(bellman: FiniteBellman, paths: list[States]) -> FiniteBellman:
     """The operator whose tube holds these paths."""
     span, axes, ends = spans(paths), bellman.declared.axes, bellman.declared.ends.copy()
+    flow = flows(bellman, States.join([states[:1] for states in paths]))
     for place in starts_of(bellman.model):
-        axes[place], ends[:, place] = with_room(axes[place], span[:, place])
+        axes[place], ends[:, place] = with_room(axes[place], span[:, place], flow[place])
         for side in [0, 1] * NARROWINGS:
             edge = States.join([states[:1] for states in paths])
             inside = _defined(bellman, edge)
