@@ -43,7 +43,7 @@ def euler_errors(
         if (known := np.isfinite(gap).all(axis=(1, 2))).any():
             passes_zero = benefit[known].min(axis=(0, 2)) * benefit[known].max(axis=(0, 2)) < 0
             size = np.maximum(size, (passes_zero * np.sqrt(np.mean(size[known] ** 2, axis=(0, 2))))[:, None])
-            if model.declaration.horizon:
+            if model.declaration.horizon:  # or nothing that bends
                 size = np.maximum(size, SMALLEST_SIZE * np.median(size[known], axis=0))
         moving = (benefit[known] != 0).any(axis=(0, 2))
         errors = np.minimum(np.where(gap == 0, 0, gap / size), room)[:, moving].max(axis=1, initial=0.0)

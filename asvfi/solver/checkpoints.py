@@ -172,7 +172,9 @@ def of_restart(training: Training, progress: Progress) -> xr.Dataset:
     found = of_progress(progress)
     if not isinstance(progress, Induction):
         return xr.Dataset(found)
-    found |= _of_approximation(progress.last) | stored_functions(progress.functions)
+    found |= (
+        _of_approximation(progress.last) | stored_functions(progress.functions) | scalars(last_period=progress.period)
+    )
     found["draws"] = ("period_term", "draw"), np.concatenate(progress.draws)
     found["records"] = ("done", "record"), progress.records
     return build(training.bellman.model, training.box, found)
@@ -182,7 +184,15 @@ def read_progress(dataset: xr.Dataset) -> Progress:
     if "records" in dataset:
         last, records = read_approximation(dataset), dataset["records"].values
         functions, draws = _with_terminal(dataset), [dataset["draws"].values]
-        return Induction(last.fitted.coefficients, 1.0, last=last, functions=functions, draws=draws, records=records)
+        return Induction(
+            last.fitted.coefficients,
+            1.0,
+            period=int(dataset["last_period"]),
+            last=last,
+            functions=functions,
+            draws=draws,
+            records=records,
+        )
     history = np.column_stack([dataset[f"sweep_{name}"].values for name in HISTORY])
     horizon = float(dataset["horizon"])
     return Progress(dataset["coefficients"].values, horizon, history, dataset.attrs.get("outcome", "not converged"))

@@ -22,6 +22,8 @@ from asvfi.value.schedule import Schedule
 
 PERIODS = 20
 """Paths begin in at most so many periods."""
+STRETCHES = 4
+"""A large error in one of so many parts of the horizon is not averaged away by the others."""
 NUMBERS, STARTS = 600, (2, 8)
 """In each of those and each region, the starts times nodes and sectors, and the least and the most starts."""
 FINER_SHARE = 6
@@ -114,7 +116,7 @@ def _sizes(used: Array, born: Array, least: Array) -> Array:
 
 
 def look_to_horizon(candidate: Candidate, settings: AccuracySettings, seed: int, world: World) -> Lookahead:
-    """The regions are the boxes, the paths from the start, and the first period, where errors have added up most."""
+    """The regions are the boxes, the paths from the start, the first period, and each stretch of the horizon."""
     bellman, fitted, model = candidate.bellman, candidate.fitted, candidate.bellman.model
     assert isinstance(bellman, FiniteBellman) and isinstance(fitted, Schedule)
     paths, horizon = _Paths(bellman, fitted, settings.paths, seed, world), bellman.horizon
@@ -125,7 +127,7 @@ def look_to_horizon(candidate: Candidate, settings: AccuracySettings, seed: int,
         checks = paths.corrected(bellman.under(checking_rungs(bellman)), fitted, starts[::FINER_SHARE])[1]
     used, true, checks, born, in_box = map(world.concatenate, (used, true, checks, paths.born, paths.in_box))
 
-    means, by_period = np.full((3, len(model.controls)), np.nan), np.full((horizon, len(model.controls)), np.nan)
+    means, by_period = np.full((1, len(model.controls)), np.nan), np.full((horizon, len(model.controls)), np.nan)
     measured, largest = np.isfinite(used + true).all(axis=(1, 2)), np.nan
     if measured.any():
         used, true, checks, born, in_box = (part[measured] for part in (used, true, checks, born, in_box))
@@ -133,8 +135,9 @@ def look_to_horizon(candidate: Candidate, settings: AccuracySettings, seed: int,
         relative, of_nodes = np.abs(true - used) / sizes, np.abs(checks - true) / sizes
         of_nodes = of_nodes[np.isfinite(of_nodes).all(axis=(1, 2))]
         relative += of_nodes.mean(axis=(0, 2))[:, None] if len(of_nodes) else np.nan
-        for row, region in zip(means, (in_box, ~in_box, born == 0), strict=True):
-            row[:] = relative[region].mean(axis=(0, 2)) if region.any() else np.nan
+        stretch = born * STRETCHES // horizon
+        regions = [in_box, ~in_box, born == 0, *(stretch == number for number in np.unique(stretch))]
+        means = np.array([relative[region].mean(axis=(0, 2)) for region in regions if region.any()])
         for period in np.unique(born):
             by_period[period] = relative[born == period].mean(axis=(0, 2))
         largest = float(relative.max())

@@ -6,7 +6,8 @@ distance from the horizon has doubled.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -25,7 +26,7 @@ from asvfi.solver.design import doubts, hull
 from asvfi.solver.diagnosis import explain_failures
 from asvfi.solver.fitting import NormalEquations, Sample
 from asvfi.solver.iteration import HISTORY, Progress
-from asvfi.solver.records import DRAWS, MOST_FAILURES, Candidate, Diagnostics, SolverError, Training
+from asvfi.solver.records import DRAWS, MOST_FAILURES, Candidate, Diagnostics, SolverError, Tally, Training
 from asvfi.solver.scale import with_scale
 from asvfi.solver.sector_fitting import SectorEquations
 from asvfi.solver.sizes import Shape, Sizes
@@ -48,18 +49,19 @@ share that touch a bound, how mixed the inequalities are, and the misfit if the 
 
 @dataclass(frozen=True, kw_only=True)
 class Induction(Progress):
-    """Where a backward pass stands. `functions` run from the last period that is done to the horizon.
+    """Where a backward pass stands. `functions` run from the last `period` that is done to the horizon.
 
     `draws` follow them, `records` (periods, RECORD) run the other way, and `last` is the first function's fit.
     """
 
+    period: int
     last: Approximation
     functions: list[ValueFunction]
     draws: list[Array]
     records: Array = field(default_factory=lambda: np.zeros((0, len(RECORD))))
 
     def __str__(self) -> str:
-        return f"{len(self.records)} periods from the end, residual {self.records[-1, 1]:.1e}"
+        return f"period {self.period}, residual {self.records[-1, 1]:.1e}"
 
 
 def _outliers(changes: Array) -> Array:
@@ -170,7 +172,7 @@ class Periods:
         sample = Sample.of(box.own, _undated(states[finite]), values[finite], gradients[finite])
         return self.chosen(period, box, sample, None, False).fitted
 
-    def kinked(self, states: States, choice: Choice, period: int) -> tuple[float, float]:
+    def binding(self, states: States, choice: Choice, period: int) -> tuple[float, float]:
         """The share of states at which a bound binds, and how mixed the coupling inequalities are."""
         touching = self.bellman.at(period).limits(states).touching(choice.controls)
         slack = (choice.prices[:, self.model.inequality] == 0).mean(axis=0)
@@ -194,11 +196,12 @@ def _draws(fit: Approximation, rng: np.random.Generator) -> Array:
     return inverse_root(fit.gram, fit.prior.ridge(fit.fitted.basis.terms, fit.gram)) @ normal
 
 
-def _refusing(training: Training, fit: Callable[[], Approximation]) -> Approximation:
+@contextmanager
+def _fitting(period: int, tally: Tally) -> Iterator[None]:
     try:
-        return fit()
+        yield
     except np.linalg.LinAlgError as error:
-        raise SolverError(f"The GP could not be fitted to the gradients ({error}).", training.tally) from None
+        raise SolverError(f"The GP could not be fitted in period {period} ({error}).", tally) from None
 
 
 def last_period(periods: Periods) -> Approximation:
@@ -206,18 +209,19 @@ def last_period(periods: Periods) -> Approximation:
     period = periods.bellman.horizon - 1
     states, choice = periods.stepped(period, periods.terminal(), World())
     box, sample = periods.sample(period, states, choice)
-    kinked = 0 < periods.kinked(states[choice.solved], choice[choice.solved], period)[0] < 1
-    return _refusing(periods.training, lambda: periods.chosen(period, box, sample, None, kinked))
+    kinked = 0 < periods.binding(states[choice.solved], choice[choice.solved], period)[0] < 1
+    with _fitting(period, periods.training.tally):
+        return periods.chosen(period, box, sample, None, kinked)
 
 
 def _back(periods: Periods, now: Induction, world: World) -> Induction:
     """One period further back."""
-    done, period = len(now.records), periods.bellman.horizon - 1 - len(now.records)
+    done, period = len(now.records), now.period - 1
     record = dict(zip(RECORD, now.records.T, strict=True))
     states, found = periods.stepped(period, now.functions[0], world)
     box, sample = periods.sample(period, states, found, now.last.prior.noise)
     states, choice = states[found.solved], found[found.solved]
-    binding = periods.kinked(states, choice, period)
+    binding = periods.binding(states, choice, period)
     shares = np.append(record["binding"], binding[0])
     kinked = bool(((shares > 0) & (shares < 1)).any())
 
@@ -231,10 +235,8 @@ def _back(periods: Periods, now: Induction, world: World) -> Induction:
         best = min(taken, periods.chosen(period, box, sample, taken, kinked), key=lambda one: one.prior.noise)
         return best, best.prior.noise
 
-    try:
+    with _fitting(period, periods.training.tally):
         last, chosen = world.broadcast(fit())
-    except np.linalg.LinAlgError as error:
-        raise SolverError(f"The GP could not be fitted in period {period} ({error}).", periods.training.tally) from None
     fitted, draws = last.fitted, _draws(last, np.random.default_rng([periods.case.seed, 3000, period]))
     change, residual = (
         np.sqrt(np.nanmean(doubts(one, states, choice) ** 2)) for one in (periods.training.start, fitted)
@@ -244,6 +246,7 @@ def _back(periods: Periods, now: Induction, world: World) -> Induction:
     functions = [fitted, *now.functions]
     return replace(
         now,
+        period=period,
         coefficients=fitted.coefficients,
         last=replace(last, gram=None),
         functions=functions,
@@ -266,9 +269,11 @@ def induce(
     else:
         terminal = periods.terminal()
         draws = [np.zeros((len(terminal.coefficients), DRAWS))]
-        now = Induction(np.zeros(0), 1.0, last=approximation, functions=[terminal], draws=draws)
+        now = Induction(
+            np.zeros(0), 1.0, period=periods.bellman.horizon, last=approximation, functions=[terminal], draws=draws
+        )
     resumed_at = len(now.records)
-    while len(now.records) < periods.bellman.horizon:
+    while now.period:
         report(now := _back(periods, now, world))
     record, fitted = dict(zip(RECORD, now.records.T, strict=True)), Schedule.of(now.functions)
     failed, retried = int(record["failed"].sum()), int(record["retried"].sum())

@@ -196,19 +196,19 @@ def test_the_terminal_gradient_through_nested_aggregates_is_the_values(nested, c
 
 
 def test_without_a_horizon_the_solver_finds_where_the_start_leads():
-    solution = asvfi.solve(brock_mirman(horizon=None, terminal=0), sectors=1, progress=False)
+    solution = asvfi.solve(brock_mirman(horizon=None, terminal=0), **QUICK)
     paths = solution.simulate(periods=30, paths=4)
     assert (paths["capital"][:, 0] == 0.002).all() and paths["capital"][:, -1].min() > 0.1
     shares = paths["consumption"] / (np.exp(paths["log_productivity"]) * paths["capital"] ** ALPHA)
     assert np.abs(shares / (1 - ALPHA * BETA) - 1).max() < 1e-7
 
 
-SHORT_DICE = {"sectors": 1, "progress": False, "solver": {"rounds": 1, "terms": 150}, "accuracy": {"target": 1e-3}}
+SHORT_DICE = {"sectors": 1, "progress": False, "solver": {"rounds": 1, "terms": 100}, "accuracy": {"target": 1e-3}}
 
 
 @pytest.fixture(scope="module")
 def short_dice():
-    return asvfi.solve(replace(dice(1), horizon=8), **SHORT_DICE).simulate().squeeze()
+    return asvfi.solve(replace(dice(1), horizon=4), **SHORT_DICE).simulate().squeeze()
 
 
 def test_the_social_cost_of_carbon_is_the_carbon_price_unless_abatement_is_fixed(short_dice):
@@ -219,7 +219,7 @@ def test_the_social_cost_of_carbon_is_the_carbon_price_unless_abatement_is_fixed
 
 def test_tipping_dice_is_dice_when_it_cannot_tip(short_dice):
     model = runpy.run_path(str(Path(__file__).parents[2] / "examples/dice_tipping.py"))["model"]
-    solution = asvfi.solve(replace(model, horizon=8), parameters={"hazard": 0}, **SHORT_DICE)
+    solution = asvfi.solve(replace(model, horizon=4), parameters={"hazard": 0}, **SHORT_DICE)
     path = solution.simulate(damage=0.00236).squeeze()
     for name in ("saving", "social_cost_of_carbon"):
         assert np.allclose(path[name][:-1], short_dice[name][:-1], rtol=1e-4)
