@@ -203,7 +203,7 @@ def test_without_a_horizon_the_solver_finds_where_the_start_leads():
     assert np.abs(shares / (1 - ALPHA * BETA) - 1).max() < 1e-7
 
 
-SHORT_DICE = {"sectors": 1, "progress": False, "solver": {"rounds": 1, "terms": 100}, "accuracy": {"target": 1e-3}}
+SHORT_DICE = {"sectors": 1, "progress": False, "solver": {"rounds": 1, "terms": 300}, "accuracy": {"target": 1e-3}}
 
 
 @pytest.fixture(scope="module")
@@ -214,7 +214,7 @@ def short_dice():
 def test_the_social_cost_of_carbon_is_the_carbon_price_unless_abatement_is_fixed(short_dice):
     cost, price = short_dice["social_cost_of_carbon"].values, short_dice["carbon_price"].values
     assert np.allclose(cost[1:-1], price[1:-1], rtol=1e-6)
-    assert short_dice["abated"][0] == 0.03 and cost[0] > 2 * price[0]
+    assert short_dice["abated"][0] == 0.03 and cost[1] < cost[0] < 0.9 * price[0]
 
 
 def test_tipping_dice_is_dice_when_it_cannot_tip(short_dice):
