@@ -21,12 +21,15 @@ GROUPS = {
     "recipe": "A whole solve beside the published recipe",
     "startup": "Start-up",
     "runs": "Whole workflow runs",
+    "sweeps": "Small cases in a sweep, and Slurm",
     "ranks": "MPI ranks",
+    "interactions": "Aggregates and networks",
+    "chains": "A Markov chain beside DiscreteDP",
     "calls": "Python calls",
     "study_runs": "Surrogates and studies",
 }
 """Each is a module whose `measure(small)` yields rows and figures."""
-PEERS = ("casadi", "scikit-learn", "smt", "pygpc")
+PEERS = ("casadi", "scikit-learn", "smt", "pygpc", "quantecon")
 
 
 @click.command(help=__doc__)

@@ -2,15 +2,18 @@
 
 import re
 import shutil
+import signal
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from asvfi import machine
 from asvfi.errors import InputError
 from asvfi.files import shipped
+from asvfi.jobs import importing
 from asvfi.jobs.workers import Pool
 
-_CHATTER = ("Select jobs", "Execute ", "Assuming unrestricted", "Using shell")
+_CHATTER = ("Select jobs", "Execute ", "Assuming unrestricted", "Using shell", "Cleaning up SLURM", "MinJobAge")
 
 
 def run_workflow(config_file: Path, cores: str, slurm: bool, options: Sequence[str]) -> int:
@@ -21,19 +24,24 @@ def run_workflow(config_file: Path, cores: str, slurm: bool, options: Sequence[s
         planner = "study_plan" if re.search(rb"(?m)^study:", file.read(2**16)) else "model_plan"
     pool = Pool(Path.cwd(), [f"asvfi.jobs.{planner}"])
 
-    from snakemake.cli import args_to_api
+    with importing():
+        from snakemake.cli import args_to_api
 
-    from asvfi.jobs import display
-    from asvfi.jobs.driver import Driver
+        from asvfi.jobs import display
+        from asvfi.jobs.driver import Driver
 
     if slurm:
         where = [f"--profile={shipped('workflow/profiles/slurm')}", f"--local-cores={2 if cores == 'all' else cores}"]
     else:
-        where = [f"--cores={cores}"]
+        where = [f"--cores={machine.cores() if cores == 'all' else cores}"]
     parser, arguments, overrides = _parsed([*where, *options])
-    driver = Driver.launched = Driver.planned([config_file, *map(Path, arguments.configfile or [])], overrides, pool)
+    files = [config_file, *map(Path, arguments.configfile or [])]
+    driver = Driver.launched = Driver.planned(files, overrides, pool, arguments.executor == "slurm")
     arguments.targets = {_target(name, driver.config.folder, driver.prefix) for name in arguments.targets or ["all"]}
     succeeded, workflow = args_to_api(arguments, parser), driver.workflow
+    if pool.stopped:
+        display.say("Stopped, with all its jobs. The same command resumes the run.")
+        return 128 + signal.SIGTERM
     if workflow is None or workflow.executor_plugin is None or workflow.dryrun or workflow.touch:
         return 0 if succeeded else 1
     accepted = driver.summarise().accepted

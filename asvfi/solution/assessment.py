@@ -21,7 +21,7 @@ from asvfi.solver.refinement import measure
 
 BINS = np.arange(-16, 1.01, 0.25)
 """Edges of the histogram of log10 Euler errors."""
-LEAST_CLAIM = 3e-7
+LEAST_CLAIM = 1e-6
 """No smaller policy error is claimed: below it, what is left comes from events too rare for the paths to meet."""
 LATER, LATEST = 1 / 3, 3 / 4
 """The shares of the paths after which their errors are measured, and how far they lie outside the box."""
@@ -104,8 +104,8 @@ def assess(case: Case, candidate: Candidate, world: World, ahead: Lookahead | No
     return checkpoints.build(model, candidate.box, found, **named)
 
 
-def errors(case: Case, candidate: xr.Dataset, world: World) -> xr.Dataset:
+def errors(case: Case, candidate: xr.Dataset, world: World, ahead: Lookahead | None = None) -> xr.Dataset:
     """A candidate that did not converge is measured too, if it holds a value function."""
     if candidate.attrs["outcome"] == "failed":
         return xr.Dataset()
-    return assess(case, checkpoints.read_candidate(candidate), world)
+    return assess(case, checkpoints.read_candidate(candidate), world, ahead)
