@@ -22,7 +22,7 @@ EFFORT, LEAST_EFFORT, EFFORT_POWER = {True: 1.7, False: 4.6}, 1.5, 0.3
 many times the last planned round, times the error over the target to this power. They are estimated and not timed, so
 that a solve gives the same answer on a busy machine.
 """
-PERIOD_EFFORT = 0.03
+PERIOD_EFFORT = 0.02
 """With a horizon, each period adds this share of `EFFORT`."""
 ACCEPTABLE = AccuracySettings().limit
 EXTRA_EFFORT = 10.0
