@@ -19,6 +19,7 @@ from asvfi.solver.records import SolverError, Tally, Training
 from asvfi.solver.sizes import Shape, Sizes
 from asvfi.solver.starts import first_states
 from asvfi.value.function import ValueFunction
+from asvfi.value.marginals import coordinate
 from asvfi.value.schedule import Schedule
 
 MOST_PILOTS = 16
@@ -38,6 +39,12 @@ def _paths(bellman: FiniteBellman, fitted: Schedule, known: Tube, seed: int, rad
 def _settled(paths: list[States], known: Tube) -> bool:
     ground = (known.at(t).mapped(lambda _, axis: axis.widened(KNOWN_GROUND)) for t in range(len(paths)))
     return all(box.outside(states).mean() <= MOST_STRAYS for box, states in zip(ground, paths, strict=True))
+
+
+def _furthest(paths: list[States], known: Tube) -> float:
+    """How far the paths go from the middle of the fit's boxes, in half widths. No later move may be longer."""
+    pairs = (pair for t, states in enumerate(paths) for pair in zip(known.at(t).own, states.columns(), strict=False))
+    return max(float(np.abs(coordinate(axis.locate(column))).max()) for axis, column in pairs)
 
 
 def _pilot(
@@ -74,7 +81,7 @@ def piloted(case: Case, bellman: FiniteBellman, rng: np.random.Generator) -> tup
         paths = _paths(around, *last, case.seed, max(radius, TRUSTED))
         if _settled(paths, last[1]):
             break
-        radius /= SHRINKING
+        radius = min(radius, _furthest(paths, last[1])) / SHRINKING
     assert last is not None
     return *last, paths
 
