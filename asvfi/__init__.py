@@ -18,7 +18,7 @@ _EXPORTS = {
     **dict.fromkeys(
         ["Model", "State", "Control", "Chain", "Discrete", "ByPeriod", "EpsteinZin"], "asvfi.models.declaration"
     ),
-    **dict.fromkeys(["box_cox", "total", "mean", "linked", "period"], "asvfi.models.declaration"),
+    **dict.fromkeys(["box_cox", "total", "mean", "linked", "period", "multiplier"], "asvfi.models.declaration"),
     "calibrate": "asvfi.estimation",
     "NotCalibratedError": "asvfi.estimation",
     "ActiveSubspace": "asvfi.surrogates.active_subspace",

@@ -37,6 +37,8 @@ TOWARDS_POLE = 0.6
 """The share of its way to a logarithm's pole that a step may move a next state."""
 LOCAL_STEP = 1e-2
 """A Newton step this short is always taken."""
+ROUNDING = 1e-15
+"""So is one that loses no more than this share of the objective, which cannot be told from a gain."""
 SHORTEST_SHARE = 1e-5
 PENALTY = 1.5
 """The merit function's weight on a broken constraint, as a multiple of its price."""
@@ -110,7 +112,10 @@ class _Line(_ByState):
 
     def or_back_to(self, old: "_Line") -> "_Line":
         gain = self.objective - old.objective - (old.penalty * (self.violation - old.violation)).sum(axis=1)
-        refused = ~(np.isfinite(self.length) & ((gain > 0) | (self.length < np.maximum(old.length / 2, LOCAL_STEP))))
+        refused = ~(
+            np.isfinite(self.length)
+            & ((gain > -ROUNDING * np.abs(old.objective)) | (self.length < np.maximum(old.length / 2, LOCAL_STEP)))
+        )
         if refused.any():
             assign(self, refused, old, refused)
             self.share[refused] /= 2
@@ -196,25 +201,25 @@ class Bellman:
         room = SHOCK_ROOM * self.spread[place] * (abs(axis.high) if self.box.axes[place].warp else 1)
         return axis.between(axis.low - room, axis.high + room)
 
-    def under(self, rungs: Rungs) -> "Bellman":
+    def under(self, rungs: Rungs) -> Self:
         """The same operator with another quadrature."""
         other = copy(self)
         other.rule = replace(Quadrature.of(self.model, rungs), averse=self.rule.averse)
         return other
 
-    def neutral(self) -> "Bellman":
+    def neutral(self) -> Self:
         """The same operator with plain expectations, whatever the preferences."""
         other = copy(self)
         other.rule = replace(self.rule, averse=False)
         return other
 
-    def within(self, box: Box) -> "Bellman":
+    def within(self, box: Box) -> Self:
         """The same operator for another box."""
         other = copy(self)
         other.box = box
         return other
 
-    def rough(self) -> "Bellman":
+    def rough(self) -> Self:
         """The same operator, for where a good guess at the maximum is enough."""
         other = copy(self)
         other.tolerance, other.rule = ROUGH_TOLERANCE, replace(self.rule, spread=False)
