@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from asvfi import storage
-from asvfi.report import CAPTIONS, model_diagnostics, model_results, network, study_figures, study_maps
+from asvfi.report import CAPTIONS, model_diagnostics, model_periods, model_results, network, study_figures, study_maps
 from asvfi.report.canvas import Plate, style
 from asvfi.report.cases import drawn_cases
 from asvfi.report.scaling import scaling
@@ -23,6 +23,8 @@ def of_model(group: str, folder: Path, errors: xr.Dataset, names: list[str], eff
             yield model_diagnostics.subspace(featured)
         return
     yield scaling(errors)
+    if dated := [case for case in cases if "period_residual" in case.errors]:
+        yield model_periods.periods(dated)
     if solved := [case for case in cases if case.solved]:
         yield from model_results.slices(solved)
         yield model_results.paths(solved)

@@ -248,7 +248,8 @@ class Policies:
         return _Search(self.exact, self.box, start if points else None, periods)
 
     def _first(self, search: _Search, work: float, tolerance: float | None) -> Policy:
-        return self.exact if tolerance == 0 else search.first(tolerance or self.tolerance, work)
+        exact = tolerance == 0 or self.exact.model.declaration.horizon  # each period has a policy of its own
+        return self.exact if exact else search.first(tolerance or self.tolerance, work)
 
     def over_box(self, points: int, tolerance: float | None = None) -> Policy:
         """For one batch of states."""

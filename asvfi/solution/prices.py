@@ -3,6 +3,7 @@
 import numpy as np
 
 from asvfi.bellman.bounds import Bound
+from asvfi.bellman.horizon import by_period
 from asvfi.bellman.lagrangian import expand
 from asvfi.bellman.operator import Bellman, Choice
 from asvfi.models.equations import Array, States, stack
@@ -59,10 +60,11 @@ def shadow_prices(bellman: Bellman, fitted: ValueFunction, states: States, choic
     if bounds := _priced_bounds(bellman).values():
         count, sides = len(model.controls), binding(bellman, states, choice.controls)
         slopes, held = np.zeros(sides[:, :count].shape), np.flatnonzero(sides[:, :count].any(axis=(1, 2)))
-        for which in map(held.__getitem__, bellman.batches(fitted, len(held))):
-            with np.errstate(all="ignore"):
-                at = expand(model, fitted, bellman.rule, states[which], choice.controls[which], choice.prices[which])
-            slopes[which] = stack(at.gradient[:count], len(which), model.sectors) * (sides[which, :count] != 0)
+        for rows, now, ahead in by_period(bellman, fitted, states[held]):
+            for which in map(held[rows].__getitem__, now.batches(ahead, len(rows))):
+                with np.errstate(all="ignore"):
+                    at = expand(model, ahead, now.rule, states[which], choice.controls[which], choice.prices[which])
+                slopes[which] = stack(at.gradient[:count], len(which), model.sectors) * (sides[which, :count] != 0)
         found += [np.maximum(bound.outwards * slopes[:, bound.unknown], 0) for bound in bounds]
     named = zip(price_names(bellman).items(), found, strict=True)
     return {name: values if by_sector else values.sum(axis=1) for (name, by_sector), values in named}

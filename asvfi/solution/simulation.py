@@ -78,7 +78,9 @@ def paths(
         found = follow(policy, starts, shocks, settings.periods, settings.burn_in)
         if (gap := policy.audit(*found.points())) <= policy.tolerance:
             break
-    return _dataset(policy, found, series).assign_attrs(policy_gap=gap)
+    first = int(start.shared[:, 0].min()) if model.declaration.horizon else 0
+    simulated = _dataset(policy, found, series).assign_coords(period=first + np.arange(settings.periods))
+    return simulated.assign_attrs(policy_gap=gap)
 
 
 def impulse_responses(policy: Policy, settings: SimulationSettings, start: States) -> xr.Dataset:

@@ -29,7 +29,6 @@ from asvfi.solution.steady import steady_state
 from asvfi.solution.trajectories import periods_left
 from asvfi.solver import checkpoints
 from asvfi.solver.design import own_coordinates
-from asvfi.value.marginals import read_value
 
 WORST_TO_MEAN = 10
 """The fast policy may be off by the solution's largest error, up to this multiple of its mean one."""
@@ -46,7 +45,7 @@ class Solution:
 
     def __init__(self, dataset: xr.Dataset) -> None:
         self.dataset = dataset = migrated(dataset)
-        self.bellman, self.fitted = checkpoints.read_operator(dataset), read_value(dataset)
+        self.bellman, self.fitted = checkpoints.read_operator(dataset), checkpoints.read_fitted(dataset)
         self.model, self._box, self._draws = self.bellman.model, checkpoints.read_box(dataset), dataset["draws"].values
         self._bands = Bands(*(float(dataset[f"band_{name}"]) for name in ("floor", "value_scale", "policy_scale")))
         own_error = min(float(dataset["policy_error_max"]), WORST_TO_MEAN * float(dataset["policy_error"]))

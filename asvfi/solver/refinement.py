@@ -24,6 +24,11 @@ that a solve gives the same answer on a busy machine.
 """
 PERIOD_EFFORT = 0.02
 """With a horizon, each period adds this share of `EFFORT`."""
+UNLIKE_EFFORT = 22.0
+"""The least for sectors that are linked or differ in several traits, whose planned rounds are coarse.
+
+Unless they are linked, it is `EXTRA_EFFORT` times that while even the marginal values miss the target.
+"""
 ACCEPTABLE = AccuracySettings().limit
 EXTRA_EFFORT = 10.0
 """An error above `ACCEPTABLE` is worth this many times the effort, if two more rounds like the last would mend it."""
@@ -32,9 +37,16 @@ USUAL_GAIN, KINKED_GAIN = 0.5, 0.3
 ERGODIC_BURN_IN = 100
 
 
-def usual_effort(shape: Shape) -> float:
-    """With a horizon it is in proportion to the periods, so that their number does not change the rounds."""
-    return EFFORT[shape.sectors == 1] * (shape.horizon * PERIOD_EFFORT or 1)
+def allowed_effort(case: Case, shape: Shape, planned: float, error: float, residual: float) -> float:
+    """The core-seconds of all rounds together, where the last planned one takes `planned`.
+
+    With a horizon they are in proportion to the periods, so that their number does not change the rounds.
+    """
+    usual = max(EFFORT[shape.sectors == 1] * (shape.horizon * PERIOD_EFFORT or 1), LEAST_EFFORT * planned)
+    usual *= max(min(error, ACCEPTABLE) / case.accuracy.target, 1) ** EFFORT_POWER
+    if shape.horizon or not (shape.traits > 1 or shape.by_sector):
+        return float(usual)
+    return max(usual, UNLIKE_EFFORT * (EXTRA_EFFORT if residual > case.accuracy.target and not shape.by_sector else 1))
 
 
 def measure(case: Case, candidate: Candidate, settings: AccuracySettings, world: World) -> Lookahead:
@@ -87,11 +99,10 @@ def refine(
             break
         level, now = candidate.level + (may_grow and candidate.progress.outcome == "converged"), time.monotonic()
         effort += cost(level)
-        allowed = max(usual_effort(shape), LEAST_EFFORT * cost(FULL))
-        allowed *= max(min(_error(errors), ACCEPTABLE) / case.accuracy.target, 1) ** EFFORT_POWER
-        if limit is None and effort > allowed * (
-            EXTRA_EFFORT if _error(errors) * gain**2 <= ACCEPTABLE < _error(errors) else 1
-        ):
+        allowed = allowed_effort(case, shape, cost(FULL), _error(errors), best.progress.history[:, 1].min())
+        if _error(errors) * gain**2 <= ACCEPTABLE < _error(errors):
+            allowed = max(allowed, EXTRA_EFFORT * allowed_effort(case, shape, cost(FULL), ACCEPTABLE, 0.0))
+        if limit is None and effort > allowed:
             break
         if limit is not None and world.broadcast(now - began + pace * cost(level) > limit):
             break

@@ -1,6 +1,5 @@
 """The errors that a solve reports, against Euler equations written out by hand."""
 
-
 import numpy as np
 import pytest
 
