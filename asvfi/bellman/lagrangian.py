@@ -74,6 +74,13 @@ class Lagrangian:
         own = [total([np.abs(self.hessian[m][u]) * size[:, u] for u in primal]) for m in self.model.multipliers]
         return (self.violation <= tolerance * np.hstack([self.reach(size), *own])).all(axis=1)
 
+    def levels_off(self, step: Array, size: Array, tolerance: float) -> Array:
+        """Where (points,) a short step also gains little. Next to a pole of the reward it is short, and gains much."""
+        controls = range(len(self.model.controls))
+        gain = sum((np.abs(self.hessian[u][u]) * step[:, u] ** 2).sum(axis=1) for u in controls)
+        at_stake = sum((self.magnitudes[u] * size[:, u]).sum(axis=1) for u in controls)
+        return np.asarray((gain <= tolerance * at_stake) | (at_stake == 0))
+
     @cached_property
     def magnitudes(self) -> list[Field]:
         """About the size of the terms that cancel in each unknown's first-order condition."""

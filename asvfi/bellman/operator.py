@@ -31,8 +31,6 @@ MOST_STEPS = 70
 MOST_WARM_STEPS = 20
 LONGEST_STEP = 4.0
 """The trust region, in multiples of the controls' size."""
-LONGEST_DUAL_STEP = 30.0
-"""The same for the constraints' multipliers, which an active set with more constraints than controls sends far off."""
 TOWARDS_POLE = 0.6
 """The share of its way to a logarithm's pole that a step may move a next state."""
 LOCAL_STEP = 1e-2
@@ -353,9 +351,11 @@ class Bellman:
             )
             length = np.maximum(reach, either)
             length[~np.isfinite(at.objective + newton.prices.sum(axis=1))] = np.nan
+            # A multiplier that still leaps is the small difference of huge numbers, and so is the gradient.
             dual = (np.abs(newton.controls) / size)[:, multipliers].max(axis=(1, 2), initial=0)
             stationary = (length < self.tolerance) & (dual < 1) & settled & at.feasible(size, self.tolerance)
             if stationary.any():
+                stationary &= at.levels_off(newton.controls, size, self.tolerance)
                 found, following = self._finish(states, newton, limits.clip(controls + newton.controls, controls))
                 done = stationary & found.solved
                 assign(choice, todo[done], found, done)
@@ -366,10 +366,6 @@ class Bellman:
             share = np.minimum(
                 LONGEST_STEP / np.maximum(reach, LONGEST_STEP), TOWARDS_POLE / np.maximum(down, TOWARDS_POLE)
             )
-            if (dual > LONGEST_DUAL_STEP).any():
-                shorter = LONGEST_DUAL_STEP / np.maximum(dual, LONGEST_DUAL_STEP)
-                newton.controls[:, multipliers] *= shorter[:, None, None]
-                newton.prices *= shorter[:, None]
             own = (controls[:, multipliers] + newton.controls[:, multipliers]).reshape(len(states), -1)
             merit = at.objective, at.violation, PENALTY * np.abs(np.hstack([prices + newton.prices, own]))
             new = _Line(controls, prices, *merit, newton.controls, newton.prices, length, share)

@@ -14,7 +14,7 @@ import numpy as np
 
 from asvfi.bellman.box import Box
 from asvfi.bellman.horizon import FiniteBellman, Tube
-from asvfi.bellman.operator import Choice, assign
+from asvfi.bellman.operator import Choice
 from asvfi.bellman.paths import random_shocks
 from asvfi.models.equations import Array, States
 from asvfi.parallel import World
@@ -40,8 +40,6 @@ MUCH_WORSE, GOOD_ENOUGH = 2.5, 1e-6
 """A basis is chosen afresh once its misfit is this many times what it was, and above that."""
 LEAST_WEIGHT, FAR = 1e-3, 2.0
 """A state that leads beyond tomorrow's data keeps this share of its weight, up to so many half widths of their box."""
-OUTLIER = 100.0
-"""A maximum is sought again from the guess if its value has moved this many times more than the others."""
 RECORD = ("change", "residual", "failed", "retried", "binding", "slack", "chosen")
 """What is kept of each period: the relative change from the last round, the fit's residual, counts of states, the
 share that touch a bound, how mixed the inequalities are, and the misfit if the basis was chosen there."""
@@ -62,14 +60,6 @@ class Induction(Progress):
 
     def __str__(self) -> str:
         return f"period {self.period}, residual {self.records[-1, 1]:.1e}"
-
-
-def _outliers(changes: Array) -> Array:
-    """Where a value is far from that of its start. Next to a pole of the reward, Newton's steps are short and stop."""
-    if not np.isfinite(changes).any():
-        return np.zeros(len(changes), bool)
-    gaps = np.abs(changes - np.nanmedian(changes))
-    return np.asarray(gaps > OUTLIER * np.nanmedian(gaps))
 
 
 def _undated(states: States) -> States:
@@ -95,8 +85,6 @@ class Periods:
         states = self.training.states[rows]
         start = self.choice[rows][mine] if self.choice else bellman.rough_start(ahead, states[mine])
         choice = bellman.choose(ahead, states[mine], start).gathered(world)
-        if self.choice and len(odd := np.flatnonzero(_outliers(choice.value - self.choice.value[rows]))):
-            assign(choice, odd, bellman.choose(ahead, states[odd]), slice(None))
         if (failed := int((~choice.solved).sum())) > MOST_FAILURES * self.count:
             cause = explain_failures(bellman, ahead, states, choice, f"training states of period {period}")
             raise SolverError(cause, self.training.tally.plus(0, failed, 0))

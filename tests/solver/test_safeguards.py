@@ -8,7 +8,7 @@ import pytest
 from sympy import exp, log, sqrt
 
 import asvfi
-from asvfi.bellman import bounds, operator
+from asvfi.bellman import bounds, lagrangian, newton, operator
 from asvfi.bellman.operator import Bellman, Choice
 from asvfi.models.equations import States
 from asvfi.parallel import World
@@ -17,6 +17,7 @@ from asvfi.solver import approximation, iteration, rounds
 from asvfi.solver.start import bowl
 from asvfi.value import axis
 from benchmarks import trial
+from tests.bellman.test_border import maximises_under_many_constraints
 from tests.solver.economies import c, k, ramsey
 
 POINTS = np.linspace(-1, 1, 20)
@@ -74,6 +75,18 @@ def solves(draw, limit):
     return trial.true_errors(draw, solution)[1] <= limit
 
 
+def leaves_a_pole():
+    """Whether a guess next to the pole of log(c - 1) leads to the maximum that a good guess does."""
+
+    def chosen(guess):
+        parts = {"states": {k: asvfi.State(-1, 1)}, "reward": log(c - 1), "transition": {k: k + 2 - c}}
+        model = asvfi.Model(**parts, controls={c: asvfi.Control(guess=guess)}, discount=0.9)
+        return Bellman(rounds.declare(Case(sectors=1), model))
+
+    good, states = chosen(2.0), States(POINTS[:, None, None] / 2, np.zeros((len(POINTS), 0)))
+    return np.allclose(*(one.choose(bowl(good), states).controls for one in (good, chosen(1 + 1e-7))))
+
+
 def all_the_way(limits, *arguments, room=bounds.Limits.room):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(bounds, "TO_BOUNDARY", 0.0)
@@ -102,6 +115,8 @@ SAFEGUARDS = {
         recovers_from_a_guess_that_leaves_negative_capital,
         (bounds.Limits, "room", all_the_way),
     ),
+    "small gain": (leaves_a_pole, (lagrangian.Lagrangian, "levels_off", lambda *_: True)),
+    "Murty's rule": (maximises_under_many_constraints, (newton, "BOLD_ACTIVE_SETS", 99)),
     "continuation": (
         partial(maximises, log(c - 2 * k - 3) - c, asvfi.Control(guess=3.5), lambda at: 2 * at + 4),
         (Bellman, "_continued", lambda bellman, _, states: Choice.blank(bellman.model, len(states))),
