@@ -79,7 +79,7 @@ class Lagrangian:
         controls = range(len(self.model.controls))
         gain = sum((np.abs(self.hessian[u][u]) * step[:, u] ** 2).sum(axis=1) for u in controls)
         at_stake = sum((self.magnitudes[u] * size[:, u]).sum(axis=1) for u in controls)
-        return np.asarray((gain <= tolerance * at_stake) | (at_stake == 0))
+        return np.asarray((gain <= tolerance * (at_stake + tolerance * np.abs(self.objective))) | (at_stake == 0))
 
     @cached_property
     def magnitudes(self) -> list[Field]:

@@ -1,4 +1,4 @@
-"""Newton's equations for one Bellman maximisation, solved for many states at once in O(sectors) each.
+"""Newton's equations for one Bellman maximisation, solved for many states at once.
 
 With N the negated Hessian within sectors and B the border, the step of the free unknowns is
 
@@ -13,9 +13,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from asvfi.bellman.blocks import Blocks
 from asvfi.bellman.border import Symmetric
 from asvfi.bellman.bounds import Bound
-from asvfi.bellman.lagrangian import Lagrangian, shared_out, times, total, with_rows
+from asvfi.bellman.lagrangian import Lagrangian, shared_out, times, total
 from asvfi.models.equations import Array, stack
 from asvfi.models.expressions import Field, is_zero
 
@@ -29,48 +30,6 @@ STIFF, NEARLY_FREE = 1e6, 1e-6
 """In estimating multipliers: the controls' curvature, far above any floor, and the aggregates' as a share of it."""
 _TINY = 1e-150
 _ROUNDING = 1e-13
-
-
-class Blocks:
-    """L D L' factors of each sector's N over its free unknowns, of which the first `primal` are controls.
-
-    The others are multipliers, in which the step descends. `convex` (points,) counts the controls' pivots of the wrong
-    sign, less the multipliers'. Those are flipped, so that steps climb, except at the `exact` (points, 1) states.
-    """
-
-    def __init__(
-        self, hessian: list[list[Field]], free: list[Field], least: list[Field], primal: int, exact: Array
-    ) -> None:
-        size, self.convex = len(free), np.zeros(len(exact), int)
-        self.indefinite = np.zeros(len(exact), bool)
-        self.lower: list[list[Field]] = [[0.0] * size for _ in range(size)]
-        self.inverse: list[Field] = []
-        scaled: list[list[Field]] = [[0.0] * size for _ in range(size)]
-        for column in range(size):
-            for row in range(column, size):
-                earlier = [times(self.lower[row][k], scaled[column][k]) for k in range(column)]
-                scaled[row][column] = total([hessian[row][column], *earlier])
-            sign, pivot = 1 if column < primal else -1, scaled[column][column]
-            inverse = sign * free[column] / np.maximum(np.abs(pivot), least[column])
-            if np.any(wrong := (sign * pivot > least[column]) & (free[column] > 0)):
-                self.convex += sign * wrong.sum(axis=1)
-                self.indefinite |= wrong.any(axis=1)
-                inverse = np.where(wrong & exact, -inverse, inverse)
-            self.inverse.append(inverse)
-            for row in range(column + 1, size):
-                self.lower[row][column] = times(scaled[row][column], self.inverse[column])
-
-    def solve(self, right: Array) -> None:
-        """Multiply (unknowns, points, columns, sectors) by N^-1, in place. Those that are held get 0."""
-        for row in range(len(right)):
-            for k in range(row):
-                if not is_zero(self.lower[row][k]):
-                    right[row] += with_rows(self.lower[row][k]) * right[k]
-        for row in reversed(range(len(right))):
-            right[row] *= with_rows(self.inverse[row])
-            for k in range(row + 1, len(right)):
-                if not is_zero(self.lower[k][row]):
-                    right[row] += with_rows(self.lower[k][row]) * right[k]
 
 
 @dataclass(frozen=True)
@@ -110,10 +69,8 @@ class Newton:
         self.at, self.held, model = at, held, at.model
         points, count, sectors = size.shape
         self.tied, priced, unknowns = model.tied_unknowns, len(model.inequality), range(count)
-        self.own, self._tied_rows = (
-            [u for u in unknowns if u not in self.tied],
-            at.border.plain[::-1][: len(self.tied)][::-1],
-        )
+        self.own = [u for u in unknowns if u not in self.tied]
+        self._tied_rows = list(range(len(at.border) - len(self.tied), len(at.border)))
         free = [1 - total([mask for bound, mask in held.items() if bound.unknown == u]) for u in unknowns]
         fixed = [total([np.where(m, room[b], 0) for b, m in held.items() if b.unknown == u]) for u in unknowns]
         gradient = [total([at.gradient[u], *(times(at.hessian[u][k], fixed[k]) for k in self.own)]) for u in unknowns]
@@ -198,9 +155,8 @@ class Newton:
         """
         at, inequality, (gaps, given) = self.at, self.at.model.inequality, self._goal
         priced, diagonal = len(inequality), np.einsum("nii->ni", schur)
-        if (
-            self.held and priced
-        ):  # where every control of a constraint is held, its price must move far enough to free one
+        if self.held and priced:
+            # Where every control of a constraint is held, its price must move far enough to free one.
             movers = schur[:, :priced, self._tied_rows] * ~self._open[:, None, self._tied_rows]
             if (stuck := (diagonal[:, :priced] == 0) & ~movers.any(axis=2)).any():
                 diagonal[:, :priced] += stuck * GRADIENT_REGULARISATION * at.reach(size) / (np.abs(at.prices) + _TINY)

@@ -19,6 +19,8 @@ from asvfi.models.kinks import Kinks
 from asvfi.models.outcomes import Process
 
 Array = NDArray[Any]
+LABELS = 3
+"""So many random traits let polynomials of low degree give each linked sector a function of its own."""
 
 
 @dataclass(frozen=True)
@@ -189,6 +191,11 @@ class Equations:
         """Whether sectors interact through a matrix, so that a maximisation is a dense problem."""
         return any(priced.matrix is not None for priced in self.priced)
 
+    @property
+    def by_sector(self) -> bool:
+        """Whether each sector gets marginal values of its own. Own chains and risk aversion need the value itself."""
+        return self.linked and not (self.declaration.risk or set(self.chains) & set(self.states))
+
     def is_shared(self, name: str) -> bool:
         """Whether the user declared a state or a control as one for the whole economy."""
         return name in self.declaration.shared_states or name in self.declaration.shared_controls
@@ -269,4 +276,6 @@ class Equations:
         trees += [bound for control in declared.controls.values() for bound in (control.lower, control.upper)]
         used = symbols_in(["add", *trees])
         traits = [value for name, value in self.parameters.items() if value.ndim and name in used]
+        if self.linked and not self.by_sector:  # a place in the network tells sectors apart, as any labels do
+            traits += list(np.random.default_rng(0).standard_normal((LABELS, self.sectors)))
         return np.reshape(traits, (len(traits), self.sectors))

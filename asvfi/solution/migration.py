@@ -43,6 +43,6 @@ def warm_start(model: Equations, stored: xr.Dataset) -> ValueFunction:
             f"warm_start has the states {names}, and this model has {', '.join(model.states + model.shared)}"
         )
     sectors = stored.sizes["sector"]
-    if sectors != model.sectors and stored.attrs["method"] != "lifted":
-        raise InputError(f"warm_start has {sectors} sectors: only a lifted solution can start one of another size")
+    if sectors != model.sectors and (stored.attrs["method"] != "lifted" or "controlled" in stored):
+        raise InputError(f"warm_start has {sectors} sectors: only a lifted one without links starts another size")
     return read_value(stored.isel(sector=np.linspace(0, sectors - 1, model.sectors).round().astype(int)))

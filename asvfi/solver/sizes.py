@@ -68,8 +68,7 @@ class Shape:
     def of(model: Equations) -> "Shape":
         shared = len(model.shared) - bool(model.declaration.horizon)  # each period has a function of its own
         counts = len(model.states), shared, len(model.controls), len(model.sector_traits())
-        by_sector = model.linked and not (model.declaration.risk or set(model.chains) & set(model.states))
-        kinds = model.coupled, len(model.tied_states), len(model.inequality), by_sector
+        kinds = model.coupled, len(model.tied_states), len(model.inequality), model.by_sector
         return Shape(model.sectors, *counts, *kinds, model.declaration.horizon or 0)
 
 
