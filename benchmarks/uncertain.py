@@ -17,13 +17,15 @@ import asvfi
 
 SECTORS = 10
 RANGES = {"gamma": (0.5, 5.0), "delta": (0.02, 0.06), "psi": (0.2, 0.5), "zeta": (0.0, 1.0), "eta": (0.1, 2.0)}
+LIMIT = 1e-2
+"""Under all five parameters, the error of investment is above the default limit."""
 QUICK = {"solver": {"rounds": 2, "terms": 120}, "accuracy": {"target": 1e-3, "states": 16}}
 
 
 def solve_once(*names):
     began = time.process_time()
     uncertain = {name: dict(zip(("low", "high"), RANGES[name], strict=True)) for name in names}
-    solution = asvfi.solve("growth", sectors=SECTORS, uncertain=uncertain)
+    solution = asvfi.solve("growth", sectors=SECTORS, uncertain=uncertain, accuracy={"limit": LIMIT})
     print(f"{solution}, {time.process_time() - began:.1f} CPU s")
     return solution
 

@@ -35,8 +35,9 @@ TUNED_SECTORS, EVIDENCE_UPDATES, PROBED_STATES = 6, 3, 96
 class SectorEquations:
     """The sectors' normal equations at a sample, each in units of its `usual` slope."""
 
-    def __init__(self, basis: SectorBasis, sample: Sample) -> None:
-        weights, self.usual = sector_weights(basis, sample.states.own, sample.gradients)
+    def __init__(self, basis: SectorBasis, sample: Sample, last: SectorValue | None) -> None:
+        fitted = last.gradient(sample.states.own, sample.states.shared) if last else None
+        weights, self.usual = sector_weights(basis, sample.states.own, sample.gradients, fitted)
         self.basis, self.sample = basis, sample
         self.rows = SectorRows(basis, sample.states.own, sample.states.shared, weights)
         self.slopes, self.columns = sample.gradients / self.rows.pace, basis.terms[basis.term]
@@ -158,6 +159,7 @@ def sector_approximation(
     first, learned = np.array([ACROSS_COST, *prior.rates[:own], *prior.rates[:own]]), np.zeros(0)
     last = np.concatenate([prior.rates[tied], prior.rates[own:]])
     prior = replace(prior, trait_degrees=trait_degrees, level=0.0)
+    fitted: SectorValue | None = None
     for number, share in enumerate(PASSES):
         rates = FEATURE_RATE + FEATURE_SLOPE * np.log(effects[:1] / effects)
         rates += np.mean(learned[: len(rates)] - rates[: len(learned)]) if len(learned) and len(rates) else 0
@@ -172,10 +174,13 @@ def sector_approximation(
             Features(lifting, both, box.shared), terms[:1, : 1 + own + len(box.shared)], model.controlled
         )
         axes = link_axes(flat.contributions(sample.states.own, len(both)).mean(axis=2), warp_first=True)
-        normal = SectorEquations(SectorBasis(Features(lifting, both, axes + box.shared), terms, model.controlled), few)
+        normal = SectorEquations(
+            SectorBasis(Features(lifting, both, axes + box.shared), terms, model.controlled), few, fitted
+        )
         prior = normal.tuned(prior)
         fitted = normal.fit(prior)
         first, learned, last = np.split(prior.rates, [len(first), len(first) + len(rates)])
         if number + 1 < len(PASSES):
             directions, effects, spectrum = _subspace(fitted, normal.rows, sizes.features, rng)
+    assert fitted is not None
     return fitted, prior, spectrum

@@ -46,7 +46,8 @@ class SectorSweeper(Sweeps):
     basis: SectorBasis
 
     def __init__(self, bellman: Bellman, start: SectorValue, sample: Sample, world: World) -> None:
-        weights, self.usual = sector_weights(start.basis, sample.states.own, sample.gradients)
+        fitted = start.gradient(sample.states.own, sample.states.shared)
+        weights, self.usual = sector_weights(start.basis, sample.states.own, sample.gradients, fitted)
         self.all_rows = SectorRows(start.basis, sample.states.own, sample.states.shared, weights)
         super().__init__(bellman, start, sample.states, weights, world)
         self.rows = self._rows(slice(None))

@@ -9,16 +9,28 @@ from asvfi.value.marginals import SectorBasis, SectorValue
 
 SMALL_SLOPE = 0.4
 """Where a sector's marginal value passes through zero, errors are relative to at least this share of its usual size."""
+OUTLYING = 5.0
+"""An error counts for at most so many median ones, so the few states at which a bound binds do not spoil the rest."""
 
 
-def sector_weights(basis: SectorBasis, own: Array, gradients: Array) -> tuple[Array, Array]:
-    """Weights (points, sectors) of the slopes by the coordinates, and each sector's usual size of them."""
-    slopes = (gradients / basis.coordinates(own)[1])[:, basis.controlled or slice(None)]
+def sector_weights(
+    basis: SectorBasis, own: Array, gradients: Array, fitted: Array | None = None
+) -> tuple[Array, Array]:
+    """Weights (points, sectors) of the slopes by the coordinates, and each sector's usual size of them.
+
+    Given the `fitted` gradients of an earlier fit, they are robust.
+    """
+    pace, controlled = basis.coordinates(own)[1], basis.controlled or slice(None)
+    slopes = (gradients / pace)[:, controlled]
     size = np.linalg.norm(slopes, axis=1)
     usual = np.median(size, axis=0)
     usual = np.where(usual > 0, usual, usual.max() or 1.0)
     never_zero = (slopes.min(axis=0) * slopes.max(axis=0) > 0).any(axis=0)
-    return 1 / np.hypot(size, np.where(never_zero, 0, SMALL_SLOPE * usual)), usual
+    weights = 1 / np.hypot(size, np.where(never_zero, 0, SMALL_SLOPE * usual))
+    if fitted is not None:
+        errors = weights * np.linalg.norm(((gradients - fitted) / pace)[:, controlled], axis=1)
+        weights /= np.maximum(errors / (OUTLYING * np.median(errors, axis=0) + np.finfo(float).eps), 1)
+    return weights, usual
 
 
 class SectorRows:
