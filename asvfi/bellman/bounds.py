@@ -74,6 +74,11 @@ class Limits:
             np.copyto(control, fallback[:, bound.unknown] if bound.singular else limit, where=beyond)
         return self.model.with_aggregates(self.states, controls)
 
+    def admits(self, controls: Array) -> bool:
+        """Whether all controls lie inside the singular bounds."""
+        singular = (item for item in self.limits.items() if item[0].singular)
+        return all((np.less if b.side else np.greater)(controls[:, b.unknown], limit).all() for b, limit in singular)
+
     def sizes(self, controls: Array) -> Array:
         """What a step in each unknown is measured against: next to a singular bound, the distance from it."""
         sizes = np.abs(controls) + self.scale[:, None]

@@ -77,8 +77,8 @@ class Lagrangian:
     def levels_off(self, step: Array, size: Array, tolerance: float) -> Array:
         """Where (points,) a short step also gains little. Next to a pole of the reward it is short, and gains much."""
         controls = range(len(self.model.controls))
-        gain = sum((np.abs(self.hessian[u][u]) * step[:, u] ** 2).sum(axis=1) for u in controls)
-        at_stake = sum((self.magnitudes[u] * size[:, u]).sum(axis=1) for u in controls)
+        gain = sum(np.abs(np.vecdot(self.hessian[u][u] * step[:, u], step[:, u])) for u in controls)
+        at_stake = sum(np.vecdot(self.magnitudes[u], size[:, u]) for u in controls)
         return np.asarray((gain <= tolerance * (at_stake + tolerance * np.abs(self.objective))) | (at_stake == 0))
 
     @cached_property
@@ -89,7 +89,7 @@ class Lagrangian:
         prices = self.border.scatter(rows, self.model.sectors)[:, self.border.priced]
         priced = np.einsum("unpd,npd->und", np.abs(self.pieces[:count, :, self.border.priced]), np.abs(prices))
         own = [[times(self.hessian[m][u], self.unknowns[:, m]) for m in self.model.multipliers] for u in range(count)]
-        return [total([priced[u], *map(np.abs, [self.future[u], *own[u]])]) for u in range(count)]
+        return [total([priced[u], *(abs(term) for term in [self.future[u], *own[u]])]) for u in range(count)]
 
 
 def next_nodes(

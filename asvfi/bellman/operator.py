@@ -315,6 +315,8 @@ class Bellman:
 
     def start(self, fitted: ValueFunction, states: States, start: Choice | None) -> tuple[Array, Array]:
         """Controls within their bounds, and multipliers and prices that come closest to making them optimal."""
+        if start is not None and start.solved.all() and (limits := self.limits(states)).admits(start.controls):
+            return limits.clip(start.controls.copy(), start.controls), start.prices.copy()
         model, controls = self.model, self.guess(states)
         prices = np.zeros((len(states), len(model.inequality)))
         if (prices.size or model.multipliers) and (start is None or not start.solved.all()):
@@ -345,14 +347,15 @@ class Bellman:
             at = expand(model, fitted, self.rule, states, controls, prices, push)
             size = limits.sizes(controls)
             newton, settled = constrained_step(at, limits.room(controls, at), size, self.tolerance)
+            longest = (np.abs(newton.controls) / size).max(axis=2)
             reach, (down, either) = (
-                (np.abs(newton.controls) / size)[:, chosen].max(axis=(1, 2)),
+                longest[:, chosen].max(axis=1),
                 _towards_poles(newton, fitted.basis.lifting.axes),
             )
             length = np.maximum(reach, either)
             length[~np.isfinite(at.objective + newton.prices.sum(axis=1))] = np.nan
             # A multiplier that still leaps is the small difference of huge numbers, and so is the gradient.
-            dual = (np.abs(newton.controls) / size)[:, multipliers].max(axis=(1, 2), initial=0)
+            dual = longest[:, multipliers].max(axis=1, initial=0)
             stationary = (length < self.tolerance) & (dual < 1) & settled & at.feasible(size, self.tolerance)
             if stationary.any():
                 stationary &= at.levels_off(newton.controls, size, self.tolerance)
