@@ -27,6 +27,18 @@ def test_mixed_words_agree_with_the_optimal_path(name, tmp_path):
         assert error < min(MEAN_ERRORS[name], 5 * float(solution.errors["policy_error"]))
 
 
+def test_a_constraint_that_binds_in_some_sectors_binds_where_the_optimal_path_has_it():
+    case = TRUTH["maintenance"]
+    solution = asvfi.solve(
+        interacting.maintenance, sectors=5, solver={"terms": 600}, accuracy={"target": 1e-2, "limit": 1e-2}
+    )
+    found, true = solution.policy(**case["states"])["next_capital"].values, np.array(case["truth"]["next_capital"])
+    least = (0.9 + 0.1 / 3) * np.array(case["states"]["capital"])
+    assert np.all(found >= least - 1e-9)
+    assert np.mean(np.isclose(found, least) == np.isclose(true, least)) > 0.95
+    assert np.abs(found / true - 1).mean() < 1e-3
+
+
 def test_long_and_plosser():
     """Long and Plosser (1983): each good is eaten in a fixed share, and the value is linear in the logs."""
     y, c, spent, q, taste, used, scale, sells, buys, e = symbols("y c spent q taste used scale sells buys e")
