@@ -35,7 +35,7 @@ TUNED_SECTORS, EVIDENCE_UPDATES, PROBED_STATES = 6, 3, 96
 class SectorEquations:
     """The sectors' normal equations at a sample, each in units of its `usual` slope."""
 
-    def __init__(self, basis: SectorBasis, sample: Sample, last: SectorValue | None) -> None:
+    def __init__(self, basis: SectorBasis, sample: Sample, last: SectorValue | None = None) -> None:
         fitted = last.gradient(sample.states.own, sample.states.shared) if last else None
         weights, self.usual = sector_weights(basis, sample.states.own, sample.gradients, fitted)
         self.basis, self.sample = basis, sample
