@@ -10,16 +10,18 @@ from asvfi.settings import Case
 from asvfi.solver import subspace
 from asvfi.solver.coordinates import best_axes, with_margin
 from asvfi.solver.fitting import NormalEquations, Sample, first_prior, quadratic
+from asvfi.solver.loadings import learned_loadings
 from asvfi.solver.scale import scaled_terms, with_scale
 from asvfi.solver.sector_fitting import sector_approximation, sector_axes
 from asvfi.solver.sizes import Sizes
-from asvfi.value.axis import Axis
 from asvfi.value.function import Basis, Features, ValueFunction
-from asvfi.value.lifting import trait_loadings
+from asvfi.value.lifting import Loadings
 from asvfi.value.prior import SMALLEST_NOISE, Prior
 
 KINKED_RATES = {False: 0.5, True: 0.3}
 """Where bounds bind, the states' rates start at this share of the usual ones: without features, and with them."""
+MOVING_KINK = 0.7
+"""So do the rates of the states' means, by this share, since they move a kink along the states."""
 KINKED_FEATURES, KINKED_MEMBERS = 3, 2.5
 """A kink lies along a sector's own states. So terms go to this many times the members, and to few features."""
 MOST_RISE = 1.5
@@ -42,7 +44,9 @@ class Approximation:
     gram: Array | None = None
 
 
-def _exact_quadratic(model: Equations, box: Box, sample: Sample, sizes: Sizes, seed: int) -> Approximation | None:
+def _exact_quadratic(
+    model: Equations, box: Box, loadings: Loadings, sample: Sample, sizes: Sizes, seed: int
+) -> Approximation | None:
     """A sum over the sectors of quadratics in the axes' coordinates, if that is the value function."""
     basis = quadratic(box, model, chains=True)
     prior = replace(first_prior(np.zeros((len(basis.lifting.loadings), 0), int), box, 0, sample), noise=SMALLEST_NOISE)
@@ -50,23 +54,37 @@ def _exact_quadratic(model: Equations, box: Box, sample: Sample, sizes: Sizes, s
         return None
     normal, spectrum = (
         NormalEquations(basis, sample),
-        subspace.learned(model, box, sample, replace(sizes, features=0), seed).spectrum,
+        subspace.learned(model, box, loadings, sample, replace(sizes, features=0), seed).spectrum,
     )
     return Approximation(normal.fit(prior), prior, spectrum, normal.gram) if normal.misfit(prior) < EXACT else None
+
+
+def _rate_limits(prior: Prior, dimension: int, sizes: Sizes, kinked: bool) -> tuple[Array, Array]:
+    """The least and the greatest rates by which terms are chosen.
+
+    The evidence may not lower them: the data are TV of the last V, whose errors look like signal.
+    """
+    places = np.arange(len(prior.rates)) - prior.trait_degrees.shape[1] - prior.own
+    of_feature, least = (places >= 0) & (places < dimension), prior.rates * sizes.rate_share
+    if not kinked:
+        return least, np.where(of_feature, MOST_RISE * least, np.inf)
+    least[~of_feature & (places >= -prior.own)] *= KINKED_RATES[dimension > 0]
+    least[of_feature & (places < prior.own)] *= MOVING_KINK
+    return least, least * (1 if dimension else MOST_RISE)
 
 
 def approximate(
     case: Case,
     model: Equations,
     box: Box,
-    current: list[Axis],
+    last: ValueFunction | None,
     curved: bool,
     sample: Sample,
     sizes: Sizes,
     kinked: bool,
     residual: float,
 ) -> Approximation:
-    """`current` are the last value function's axes, and `residual` is what it left.
+    """`last` is the last value function, and `residual` is what it left.
 
     Beyond its axes the fit is `curved` if asked, unless it has kinks or features. Else a smooth one gets a margin.
     """
@@ -78,21 +96,18 @@ def approximate(
         fewer = case.solver.dimension or len(box.own) + KINKED_FEATURES
         sizes = replace(sizes, features=min(fewer, sizes.features), members=int(KINKED_MEMBERS * sizes.members))
     if case.method == "lifted":
-        trait_degrees, members = trait_loadings(model.sector_traits())[1], sizes.members
-        box = best_axes(model, box, current, sample, sizes, kinked)
+        loadings = learned_loadings(model, last, sample)
+        trait_degrees, members = loadings.degrees, sizes.members
+        box = best_axes(model, box, last.basis.lifting.axes if last else box.own, loadings, sample, sizes, kinked)
         box = box if kinked or curved else with_margin(box, Box.declared(model), residual)
-        if exact := _exact_quadratic(model, box, sample, sizes, case.seed):
+        if exact := _exact_quadratic(model, box, loadings, sample, sizes, case.seed):
             return exact
-        found = subspace.learned(model, box, sample, sizes, case.seed)
+        found = subspace.learned(model, box, loadings, sample, sizes, case.seed)
     else:
         found = subspace.linear(box, sample, case.method, case.solver.dimension, case.seed)
     dimension = len(found.features.directions)
     prior = first_prior(trait_degrees, box, dimension, sample, case.method == "full", model.tied_states)
-    # The evidence may raise these and not lower them: the data are TV of the last V, whose errors look like signal.
-    of_feature = np.zeros(len(prior.rates), bool)
-    of_feature[trait_degrees.shape[1] + len(box.own) :][:dimension] = True
-    least = prior.rates * sizes.rate_share * np.where(kinked & ~of_feature, KINKED_RATES[dimension > 0], 1)
-    most = np.where(kinked | of_feature, 1 if kinked and dimension else MOST_RISE, np.inf) * least
+    least, most = _rate_limits(prior, dimension, sizes, kinked)
     prior = replace(prior, rates=least)
 
     def tuned(features: Features, prior: Prior, count: int) -> tuple[NormalEquations, Prior]:

@@ -10,6 +10,7 @@ from asvfi.solver.fitting import Sample
 from asvfi.solver.sizes import Sizes
 from asvfi.solver.subspace import LEAST_TRIAL_TERMS, REACH, Trial
 from asvfi.value.axis import Array, Axis
+from asvfi.value.lifting import Loadings
 
 LEAST_POWER = 0.02
 """Below this a power is as good as a logarithm."""
@@ -49,14 +50,16 @@ def with_powers(axes: list[Axis], sample: Sample) -> list[Axis]:
     return found
 
 
-def best_axes(model: Equations, box: Box, current: list[Axis], sample: Sample, sizes: Sizes, kinked: bool) -> Box:
+def best_axes(
+    model: Equations, box: Box, current: list[Axis], loadings: Loadings, sample: Sample, sizes: Sizes, kinked: bool
+) -> Box:
     """The box in its declared coordinates, unless a search from the `current` ones finds that a trial fits better.
 
     The trial's features are the states' means, which change with the coordinate. So among coupled sectors a state that
     is declared in logs stays in logs.
     """
     terms = max(min(sizes.terms // SEARCH_SHARE, MOST_SEARCH_TERMS), min(sizes.terms, LEAST_TRIAL_TERMS))
-    trial = Trial(model, box, sample, sizes, terms)
+    trial = Trial(model, box, loadings, sample, sizes, terms)
     plain = with_powers(box.own, trial.sample)
 
     def misfit(axes: list[Axis]) -> float:

@@ -28,7 +28,7 @@ from asvfi.solver.fitting import NormalEquations, Sample
 from asvfi.solver.iteration import HISTORY, Progress
 from asvfi.solver.records import DRAWS, MOST_FAILURES, Candidate, Diagnostics, SolverError, Tally, Training
 from asvfi.solver.scale import with_scale
-from asvfi.solver.sector_fitting import SectorEquations
+from asvfi.solver.sector_fitting import SectorEquations, sector_basis
 from asvfi.solver.sizes import Shape, Sizes
 from asvfi.solver.starts import with_ranges
 from asvfi.value.function import Basis, ValueFunction
@@ -113,16 +113,20 @@ class Periods:
 
     def chosen(self, period: int, box: Box, sample: Sample, last: Approximation | None, kinked: bool) -> Approximation:
         """A fit on a basis that is chosen for this sample."""
-        current = last.fitted.basis.lifting.axes if last else box.own
         model, residual = with_ranges(self.model, self.bellman.box.at(period)), last.prior.noise if last else 1.0
-        return approximate(self.case, model, box, current, self.curved, sample, self.sizes, kinked, residual)
+        return approximate(
+            self.case, model, box, last.fitted if last else None, self.curved, sample, self.sizes, kinked, residual
+        )
 
     def taken_over(self, period: int, box: Box, sample: Sample, last: Approximation, kinked: bool) -> Approximation:
         """A fit on tomorrow's terms and features, with axes that hold this sample."""
         basis, prior, method = last.fitted.basis, last.prior, self.case.method
         axes = [old.between(new.low, new.high) for old, new in zip(basis.lifting.axes, box.own, strict=True)]
         if isinstance(basis, SectorBasis):
-            return _by_sector(basis, Box(axes, box.shared), sample, last)
+            parts = replace(basis.lifting, axes=axes), basis.features.directions, box.shared, basis.terms
+            by_sector = SectorEquations(sector_basis(self.model, *parts, sample), sample)
+            prior = by_sector.tuned(prior)
+            return Approximation(by_sector.fit(prior), prior, last.spectrum)
         if method == "lifted":
             box = Box(with_powers(axes, sample), box.shared)
             axes = (box if kinked or self.curved else with_margin(box, self.bellman.box.at(period), prior.noise)).own
@@ -165,15 +169,6 @@ class Periods:
         touching = self.bellman.at(period).limits(states).touching(choice.controls)
         slack = (choice.prices[:, self.model.inequality] == 0).mean(axis=0)
         return float(touching.mean()), float(np.minimum(slack, 1 - slack).sum())
-
-
-def _by_sector(basis: SectorBasis, box: Box, sample: Sample, last: Approximation) -> Approximation:
-    features = replace(basis.features, lifting=replace(basis.lifting, axes=box.own))
-    moved = SectorBasis(features, basis.terms, basis.controlled).contributions(sample.states.own, basis.dimension)
-    features = replace(features, axes=subspace.link_axes(moved.mean(axis=2), warp_first=True) + box.shared)
-    normal = SectorEquations(SectorBasis(features, basis.terms, basis.controlled), sample)
-    prior = normal.tuned(last.prior)
-    return Approximation(normal.fit(prior), prior, last.spectrum)
 
 
 def _draws(fit: Approximation, rng: np.random.Generator) -> Array:

@@ -17,18 +17,13 @@ from asvfi.solver.sizes import FULL, Shape, Sizes
 IMPROVEMENT = 0.8
 PATIENCE = 2
 """So many rounds that do not cut the least error to `IMPROVEMENT` of itself end the refinement, or one more."""
-EFFORT, LEAST_EFFORT, EFFORT_POWER = {True: 1.7, False: 4.6}, 1.5, 0.3
+EFFORT, LEAST_EFFORT, EFFORT_POWER = {True: 1.7, False: 6.0}, 1.5, 0.3
 """Without a time limit, all rounds together may take about these core-seconds, for one sector and for more, or this
 many times the last planned round, times the error over the target to this power. They are estimated and not timed, so
 that a solve gives the same answer on a busy machine.
 """
 PERIOD_EFFORT = 0.02
 """With a horizon, each period adds this share of `EFFORT`."""
-UNLIKE_EFFORT = 22.0
-"""The least for sectors that are linked or differ in several traits, whose planned rounds are coarse.
-
-Unless they are linked, it is `EXTRA_EFFORT` times that while even the marginal values miss the target.
-"""
 ACCEPTABLE = AccuracySettings().limit
 EXTRA_EFFORT = 10.0
 """An error above `ACCEPTABLE` is worth this many times the effort, if two more rounds like the last would mend it."""
@@ -37,16 +32,13 @@ USUAL_GAIN, KINKED_GAIN = 0.5, 0.3
 ERGODIC_BURN_IN = 100
 
 
-def allowed_effort(case: Case, shape: Shape, planned: float, error: float, residual: float) -> float:
+def allowed_effort(case: Case, shape: Shape, planned: float, error: float) -> float:
     """The core-seconds of all rounds together, where the last planned one takes `planned`.
 
     With a horizon they are in proportion to the periods, so that their number does not change the rounds.
     """
     usual = max(EFFORT[shape.sectors == 1] * (shape.horizon * PERIOD_EFFORT or 1), LEAST_EFFORT * planned)
-    usual *= max(min(error, ACCEPTABLE) / case.accuracy.target, 1) ** EFFORT_POWER
-    if shape.horizon or not (shape.traits > 1 or shape.by_sector):
-        return float(usual)
-    return max(usual, UNLIKE_EFFORT * (EXTRA_EFFORT if residual > case.accuracy.target and not shape.by_sector else 1))
+    return float(usual * max(min(error, ACCEPTABLE) / case.accuracy.target, 1) ** EFFORT_POWER)
 
 
 def measure(case: Case, candidate: Candidate, settings: AccuracySettings, world: World) -> Lookahead:
@@ -99,9 +91,9 @@ def refine(
             break
         level, now = candidate.level + (may_grow and candidate.progress.outcome == "converged"), time.monotonic()
         effort += cost(level)
-        allowed = allowed_effort(case, shape, cost(FULL), _error(errors), best.progress.history[:, 1].min())
+        allowed = allowed_effort(case, shape, cost(FULL), _error(errors))
         if _error(errors) * gain**2 <= ACCEPTABLE < _error(errors):
-            allowed = max(allowed, EXTRA_EFFORT * allowed_effort(case, shape, cost(FULL), ACCEPTABLE, 0.0))
+            allowed = max(allowed, EXTRA_EFFORT * allowed_effort(case, shape, cost(FULL), ACCEPTABLE))
         if limit is None and effort > allowed:
             break
         if limit is not None and world.broadcast(now - began + pace * cost(level) > limit):

@@ -30,7 +30,7 @@ from asvfi.value.axis import Axis
 from asvfi.value.function import ValueFunction
 from asvfi.value.marginals import SectorValue
 
-PILOT_TOLERANCE, PILOT_RESIDUAL_SHARE, RESIDUAL_SHARE = 1e-3, 0.4, 0.05
+PILOT_TOLERANCE, RESIDUAL_SHARE = 1e-3, 0.4
 FIRST_NODE_TOLERANCE, NODE_TOLERANCE, NODE_SHARE = 1e-1, 2e-6, 0.02
 """The quadrature's error in the first round, and later the larger of a floor and a share of the last residual."""
 FULL_MISFIT, FULL_INPUTS = 0.01, 10
@@ -215,16 +215,23 @@ def subspace(case: Case, training: Training, choice: Choice) -> Approximation:
     model, sample = training.bellman.model, training.sample(choice)
     touching = training.bellman.limits(sample.states).touching(choice.controls[choice.solved])
     sizes, kinked = _sizes(case, model, training.level), bool(touching.any() and not touching.all())
-    current = training.start.basis.lifting
-    curved = current.curved and training.round > 0  # as after a round that diverged, but not as the pilots are
+    curved = (
+        training.start.basis.lifting.curved and training.round > 0
+    )  # as after a round that diverged, but not as the pilots are
     try:
-        found = approximate(case, model, training.box, current.axes, curved, sample, sizes, kinked, training.residual)
+        found = approximate(case, model, training.box, training.start, curved, sample, sizes, kinked, training.residual)
     except np.linalg.LinAlgError as error:
         raise SolverError(f"The GP could not be fitted to the gradients ({error}).", training.tally) from None
     misfit, inputs = found.prior.noise, len(model.states) * model.sectors
     if case.method == "full" and inputs > FULL_INPUTS and misfit > FULL_MISFIT:  # its slow sweeps would be in vain
         raise SolverError(f"A GP on all {inputs} states misses even one Bellman step by {misfit:.0%}.", training.tally)
     return found
+
+
+def _gained(progress: Progress, before: float) -> bool:
+    """Whether the sweeps clearly cut the residual that was there `before`, and ended on a sound one."""
+    residuals = progress.history[:, 1]
+    return bool(len(residuals) and residuals.min() < before / WORSE and np.isfinite(residuals[-1]))
 
 
 def _discarded(training: Training, approximation: Approximation, progress: Progress, residual: float) -> Candidate:
@@ -270,21 +277,18 @@ def iterate(
         first = replace(resumed, history=resumed.history[:-1])
     stopping = Stopping(case.solver.tolerance, RESIDUAL_SHARE, case.solver.max_sweeps)
     if training.round < case.solver.rounds - 1:
-        stopping = replace(stopping, tolerance=max(stopping.tolerance, PILOT_TOLERANCE), share=PILOT_RESIDUAL_SHARE)
+        stopping = replace(stopping, tolerance=max(stopping.tolerance, PILOT_TOLERANCE))
     iteration = _loop(bellman, approximation, data, world)
     sweeper = iteration.sweeper
     progress, final = iteration.run(first, solved, stopping, report)
     if progress.outcome == "failed" and not training.round:
         failed = bellman.choose(start, data.states, solved)
         raise SolverError(explain_failures(bellman, start, data.states, failed, "training states"), training.tally)
-    fitted, residuals = replace(start, coefficients=final), np.append(progress.history[:, 1], np.inf)
-    before = float(np.sqrt(np.nanmean(doubts(training.start, data.states, solved) ** 2)))
-    if (
-        training.round
-        and progress.outcome in ("failed", "diverged")
-        and not (residuals.min() < before / WORSE and np.isfinite(residuals[-2]))
-    ):
-        return _discarded(training, approximation, progress, before)
+    if training.round and progress.outcome in ("failed", "diverged"):
+        before = float(np.sqrt(np.nanmean(doubts(training.start, data.states, solved) ** 2)))
+        if not _gained(progress, before):
+            return _discarded(training, approximation, progress, before)
+    fitted = replace(start, coefficients=final)
     last = iteration.last
     binding = world.sum(bellman.limits(sweeper.states).touching(last.choice.controls).sum()) / (
         sweeper.count * model.sectors

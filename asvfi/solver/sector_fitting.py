@@ -13,7 +13,7 @@ from asvfi.bellman.box import Box
 from asvfi.models.equations import Array, Equations
 from asvfi.solver.fitting import Sample, first_prior
 from asvfi.solver.sizes import Sizes
-from asvfi.solver.subspace import RESAMPLES, link_axes
+from asvfi.solver.subspace import link_axes, spectrum_of
 from asvfi.value.axis import Axis
 from asvfi.value.function import Features
 from asvfi.value.lifting import Lifting
@@ -119,12 +119,7 @@ def _subspace(fitted: SectorValue, rows: SectorRows, most: int, rng: np.random.G
     directions = np.zeros((len(kept), basis.directions.shape[1]))
     directions[:, used] = vectors[:, kept].T @ pulled / squares[kept, None]
     shares = np.mean((jacobian @ (root.T @ vectors[:, kept])) ** 2, axis=1) / (len(shared) * squares.sum())
-    resampled = rng.multinomial(len(shared), np.full(len(shared), 1 / len(shared)), size=RESAMPLES) @ shares
-    return (
-        directions,
-        np.sqrt(squares[kept]),
-        np.vstack([shares.sum(axis=0), np.quantile(resampled, [0.025, 0.975], axis=0)]),
-    )
+    return directions, np.sqrt(squares[kept]), spectrum_of(shares, rng)
 
 
 def sector_axes(model: Equations, box: Box, sample: Sample) -> Box:
@@ -141,6 +136,16 @@ def sector_axes(model: Equations, box: Box, sample: Sample) -> Box:
 
     declared = Box.declared(model).own
     return box.mapped(chosen)
+
+
+def sector_basis(
+    model: Equations, lifting: Lifting, directions: Array, shared: list[Axis], terms: Array, sample: Sample
+) -> SectorBasis:
+    """The basis of these terms, whose features have axes that hold the sample."""
+    constant = np.zeros((1, 1 + len(lifting.axes) + len(shared)), int)
+    plain = SectorBasis(Features(lifting, directions, shared), constant, model.controlled)
+    axes = link_axes(plain.contributions(sample.states.own, len(directions)).mean(axis=2), warp_first=True)
+    return SectorBasis(Features(lifting, directions, axes + shared), terms, model.controlled)
 
 
 def sector_approximation(
@@ -170,13 +175,7 @@ def sector_approximation(
             _for_choosing(prior, len(rates)), lifting, count, own if number else max(own, count // (2 * sectors))
         )
         both, few = np.vstack([directions, means]), sample[: sizes.states_for(count)]
-        flat = SectorBasis(
-            Features(lifting, both, box.shared), terms[:1, : 1 + own + len(box.shared)], model.controlled
-        )
-        axes = link_axes(flat.contributions(sample.states.own, len(both)).mean(axis=2), warp_first=True)
-        normal = SectorEquations(
-            SectorBasis(Features(lifting, both, axes + box.shared), terms, model.controlled), few, fitted
-        )
+        normal = SectorEquations(sector_basis(model, lifting, both, box.shared, terms, sample), few, fitted)
         prior = normal.tuned(prior)
         fitted = normal.fit(prior)
         first, learned, last = np.split(prior.rates, [len(first), len(first) + len(rates)])

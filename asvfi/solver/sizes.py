@@ -20,8 +20,8 @@ MOST_TRAITS = 3
 SHARES = (0.15, 0.4, 1.0)
 DEGREES = (5, 9, 20)
 """By level: the share of the full terms, and the total degree that caps them where there are few axes."""
-FEATURES = (2, 3, 4, 7, 9)
-"""By level: the features beyond one for each of a sector's states."""
+FEATURES = {False: (2, 3, 4, 7, 9), True: (2, 5, 7, 9, 11)}
+"""The features beyond one for each of a sector's states: by whether sectors differ in several traits, and by level."""
 MEMBERS_A_STATE, MEMBERS_A_TRAIT, MEMBERS_A_SECTOR = 16, 12, 8
 MEMBER_SHARES = (0.6, 0.8, 1.0)
 STATES_A_TERM = (1.5, 1.0, 0.7)
@@ -39,6 +39,8 @@ SECONDS = (0.25, 5e-8, 2e-7, 7e-11, 2e-10)
 """What a round costs in itself, and for each unit of work on the members, the features, the rows and the factors."""
 GROWTH, MEMBER_GROWTH = 2.0, 1.7
 """The factors on the terms and the members at each level above `FULL`."""
+UNLIKE_GROWTH = 2.5
+"""That on the terms under several traits. The new ones tell sectors apart, so the states grow `GROWTH` times less."""
 RATE_DECAY = 0.8
 """Rates fall as the highest degree to this power, so that the last term keeps its prior."""
 COLUMNS_AN_INPUT, COLUMNS, MOST_COLUMNS = (1.0, 2.0, 4.0), (40, 80, 160), 2000
@@ -104,11 +106,11 @@ class Sizes:
     @staticmethod
     def of(shape: Shape, method: Method, settings: SolverSettings, level: int) -> "Sizes":
         inputs, traits = shape.own * shape.sectors, min(shape.traits, MOST_TRAITS)
-        planned, beyond = min(level, FULL), max(level - FULL, 0)
+        planned, beyond, unlike = min(level, FULL), max(level - FULL, 0), traits > 1
         if shape.by_sector and method == "lifted":
             return Sizes._of_each_sector(shape, settings, level)
         # The features and one block's states must not say more than all the states do.
-        wanted = settings.dimension or shape.own + FEATURES[min(level, len(FEATURES) - 1)]
+        wanted = settings.dimension or shape.own + FEATURES[unlike][min(level, len(FEATURES[unlike]) - 1)]
         features = min(max(wanted, shape.tied + 1), inputs - shape.own) * shape.coupled
         axes = shape.own - shape.tied + shape.shared + shape.traits + features
         if method != "lifted":
@@ -124,7 +126,7 @@ class Sizes:
                 MOST_PERIOD_TERMS if shape.horizon else MOST_FULL_TERMS,
             )
             * SHARES[planned]
-            * GROWTH**beyond
+            * (UNLIKE_GROWTH if unlike else GROWTH) ** beyond
         )
         degree = max(DEGREES[planned] / (1 if features else axes**0.5), 3) * GROWTH ** (beyond / min(axes, 2))
         quadratic = comb(shape.own + shape.shared + 2, 2)
@@ -137,6 +139,7 @@ class Sizes:
         members = (MEMBERS_A_STATE * shape.own + by_trait) * MEMBER_SHARES[planned] * MEMBER_GROWTH**beyond
         states = terms * (STATES_A_TERM[planned] + STATES_A_SHARED_TERM * bool(shape.shared) + FEW_INPUTS / inputs)
         states += terms * BACKWARD_STATES / (inputs + shape.shared) ** 2 * bool(shape.horizon)
+        states /= GROWTH ** (beyond * unlike)
         states = max(states, LEAST_STATES[shape.sectors == 1 or traits > 0])
         if settings.states:
             states = settings.states if level >= FULL else min(states, settings.states)

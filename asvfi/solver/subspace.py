@@ -13,7 +13,7 @@ from asvfi.surrogates import subspace
 from asvfi.value import features as maps
 from asvfi.value.axis import Axis
 from asvfi.value.function import Basis, Features
-from asvfi.value.lifting import Lifting, trait_loadings
+from asvfi.value.lifting import Lifting, Loadings
 from asvfi.value.prior import Prior
 from asvfi.value.regression import widths
 
@@ -21,11 +21,11 @@ REACH = 1.35
 """The length of an axis over that of its data, so that next states stay on it."""
 WARPED_REACH, STRONG_WARP = 1.05, 2.0
 """The same for a strongly warped feature: it needs high degrees, which swing widely where there are no data."""
-MEMBER_SHARE, MEMBERS_A_STATE = 0.2, 6
+MEMBER_SHARE, MEMBERS_A_STATE = 0.45, 6
 """Features draw on this share of the basis's members, and on at least so many. Rough features fit worse."""
-UNLIKE_SHARE = 0.8
-"""The share where sectors differ in several traits, and each needs a function of its own."""
-ROUGHNESS_POWER = 6
+ROUGHNESS_POWER = 7.5
+LOADING_SHARE = 0.4
+"""A loading's degree counts this much towards a feature's roughness, since it bends no sector's function."""
 TRIAL_SHARE, TRIAL_NOISE, LEAST_TRIAL_TERMS = 3, 1e-6, 24
 """A trial basis has a third of the terms."""
 PURSUIT_STATES = 300
@@ -45,6 +45,12 @@ class Subspace:
     spectrum: Array
 
 
+def spectrum_of(shares: Array, rng: np.random.Generator) -> Array:
+    """From each point's share of what each feature explains, (points, features), with a bootstrap over the points."""
+    resampled = rng.multinomial(len(shares), np.full(len(shares), 1 / len(shares)), size=RESAMPLES) @ shares
+    return np.vstack([shares.sum(axis=0), np.quantile(resampled, [0.025, 0.975], axis=0)])
+
+
 def link_axes(features: Array, warp_first: bool) -> list[Axis]:
     """Axes that hold the features (points, features), with room to spare."""
     axes = maps.feature_axes(features, warp_first)
@@ -62,8 +68,10 @@ def features_of(lifting: Lifting, directions: Array, box: Box, sample: Sample, m
 class Trial:
     """Small fits under the first prior, by which axes and features are chosen."""
 
-    def __init__(self, model: Equations, box: Box, sample: Sample, sizes: Sizes, terms: int) -> None:
-        self.loadings, self.trait_degrees = trait_loadings(model.sector_traits())
+    def __init__(
+        self, model: Equations, box: Box, loadings: Loadings, sample: Sample, sizes: Sizes, terms: int
+    ) -> None:
+        self.loadings, self.trait_degrees = loadings
         self.tied = model.tied_states
         self.box, self.sizes, self.terms, self.sample = box, sizes, terms, sample[: sizes.states_for(terms)]
 
@@ -71,6 +79,10 @@ class Trial:
         return replace(
             first_prior(self.trait_degrees, self.box, features, self.sample, tied=self.tied), noise=TRIAL_NOISE
         )
+
+    def feature_prior(self) -> Prior:
+        """The prior that ranks the members for the features."""
+        return replace(self.prior(0), trait_degrees=self.trait_degrees * LOADING_SHARE)
 
     def equations(self, lifting: Lifting, directions: Array) -> tuple[NormalEquations, Prior]:
         prior = self.prior(len(directions))
@@ -82,22 +94,21 @@ class Trial:
     def lifting(self, axes: list[Axis], members: int) -> tuple[Lifting, Array]:
         """A lifting of the likeliest members, and the directions of the states' means in it."""
         own = len(axes)
-        likeliest = self.prior(0).choose(members, members, link=False)[:, : 1 + own]
+        likeliest = self.feature_prior().choose(members, members, link=False)[:, : 1 + own]
         lifting, places = Lifting.spanning(axes, self.loadings, np.vstack([np.eye(own, 1 + own, 1, int), likeliest]))
         return lifting, np.eye(len(lifting))[places[:own]]
 
 
-def learned(model: Equations, box: Box, sample: Sample, sizes: Sizes, seed: int) -> Subspace:
+def learned(model: Equations, box: Box, loadings: Loadings, sample: Sample, sizes: Sizes, seed: int) -> Subspace:
     """Features that are means of smooth functions of each sector's states, by projection pursuit.
 
     The first are the states' means and the direction that best spans the gradients, in whichever order fits better.
     Each later one spans what a trial fit on the earlier ones leaves.
     """
-    trial, own = Trial(model, box, sample, sizes, max(sizes.terms // TRIAL_SHARE, LEAST_TRIAL_TERMS)), len(box.own)
-    few, prior = trial.sample[:PURSUIT_STATES], trial.prior(0)
-    share = UNLIKE_SHARE if trial.trait_degrees.shape[1] > 1 else MEMBER_SHARE
+    trial = Trial(model, box, loadings, sample, sizes, max(sizes.terms // TRIAL_SHARE, LEAST_TRIAL_TERMS))
+    few, prior, own = trial.sample[:PURSUIT_STATES], trial.feature_prior(), len(box.own)
     lifting, means = trial.lifting(
-        box.own, max(int(share * sizes.members) * bool(sizes.features), MEMBERS_A_STATE * own + 3)
+        box.own, max(int(MEMBER_SHARE * sizes.members) * bool(sizes.features), MEMBERS_A_STATE * own + 3)
     )
     sizes_of_members = prior.deviations(np.pad(lifting.members, ((0, 0), (0, len(box.shared))))) / np.exp(prior.level)
     pursuit, weights = (
@@ -123,9 +134,7 @@ def learned(model: Equations, box: Box, sample: Sample, sizes: Sizes, seed: int)
                 break
             left = residual(directions)
     more = max(min(LEAST_SPECTRUM, few.gradients[0].size) - len(directions), 0)
-    explained, points = pursuit.extended(directions, gradients, more)[1], len(weights)
-    resampled = np.random.default_rng(seed).multinomial(points, np.full(points, 1 / points), size=RESAMPLES) @ explained
-    spectrum = np.vstack([explained.sum(axis=0), np.quantile(resampled, [0.025, 0.975], axis=0)])
+    spectrum = spectrum_of(pursuit.extended(directions, gradients, more)[1], np.random.default_rng(seed))
     return Subspace(
         features_of(*_trimmed(lifting, directions[: sizes.features], pursuit.mean_gram), box, sample), spectrum
     )

@@ -17,12 +17,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from asvfi.value.axis import Array, Axis, Location, read_axes, stored_axes
 from asvfi.value.chebyshev import Chebyshev, pairs, to_inputs
 from asvfi.value.lifting import Lifting, batches, close_downwards
 
 MANY_BLOCKS = 50
+_SPARSE_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,11 @@ class Basis:
         return found, through
 
 
+def _thinned(matrix: Array) -> Any:
+    """The matrix in the form that multiplies sooner."""
+    return scipy.sparse.csr_array(matrix) if np.count_nonzero(matrix) < _SPARSE_SHARE * matrix.size else matrix
+
+
 def _scaled(rows: Array, count: int) -> Array:
     """Rows (derivatives, members, points) times exp(h) by Leibniz's rule, where h is the last. The first stays."""
     h, plain = rows[:, -1:], rows[:, 1:-1]
@@ -144,10 +151,10 @@ class ValueFunction:
     coefficients: Array
 
     @cached_property
-    def _series(self) -> Array:
-        """The polynomial that multiplies each y_f, then its derivatives by t: (derivatives, members, factors).
+    def _series(self) -> tuple[Any, Any]:
+        """The polynomial that multiplies each y_f and its derivatives by t, up to the first and up to the second order.
 
-        The log of any scale follows as one more member.
+        Each is a matrix (derivatives * members, factors). The log of any scale counts as one more member.
         """
         basis = self.basis
         series = np.zeros((basis.member.max() + 1, len(basis.link)))
@@ -155,7 +162,7 @@ class ValueFunction:
         series = series if basis.log_scale is None else np.vstack([series, basis.log_scale])
         first = [series @ derivative for derivative in basis.link.derivatives]
         second = [first[a] @ basis.link.derivatives[b] for a, b in pairs(len(first))]
-        return np.array([series, *first, *second])
+        return _thinned(np.vstack([series, *first])), _thinned(np.vstack([series, *first, *second]))
 
     @cached_property
     def additive(self) -> Array:
@@ -168,8 +175,8 @@ class ValueFunction:
         where, table = basis.link_table(lifted, shared)
         count, used, dimension = len(where), basis.member[-1] + 1, basis.dimension
         outside = [axis for axis, location in enumerate(where) if location.beyond is not None]
-        series = self._series if second or outside else self._series[: 1 + count]
-        rows = (series.reshape(-1, len(table)) @ table).reshape(*series.shape[:2], -1)
+        rows = self._series[second or bool(outside)] @ table
+        rows = rows.reshape(-1, used + (basis.log_scale is not None), len(lifted))
         rows = rows if basis.log_scale is None else _scaled(rows, count)
         weights = lifted.T[:used]
         factor, partners = rows[0], np.zeros((len(lifted), basis.leading, lifted.shape[1]))
@@ -177,7 +184,11 @@ class ValueFunction:
             slopes, hessian = to_inputs(where, list(rows[1:]), [False] * count)
             for axis in outside:  # the mean of the slopes at the edge and at the point, times the distance
                 factor = factor + (slopes[axis] / where[axis].slope + rows[1 + axis]) / 2 * where[axis].beyond
-            curvature = np.einsum("abfn,fn->nab", np.array(hessian)[: basis.leading, :dimension], weights)
+            curvature = np.empty((len(lifted), dimension, dimension))
+            for a, b in pairs(dimension):
+                if b < basis.leading:
+                    curvature[:, a, b] = curvature[:, b, a] = np.einsum("fn,fn->n", hessian[a][b], weights)
+            curvature = curvature[:, : basis.leading]
             curvature[:, :, : basis.leading] /= 2
             partners = curvature @ basis.directions
             partners[:, :, :used] += np.array(slopes)[: basis.leading].transpose(2, 0, 1)
@@ -197,6 +208,10 @@ class ValueFunction:
 
     def gradient(self, own: Array, shared: Array) -> Array:
         """Derivatives by the blocks' own inputs, in the shape of `own`."""
+        return self.slopes_at(own, own, shared)
+
+    def slopes_at(self, moved: Array, own: Array, shared: Array) -> Array:
+        """The derivatives that each block would have at its `moved` inputs, if the means stayed those of `own`."""
         lifting, gradient = self.basis.lifting, np.empty(own.shape)
         for part in batches(len(own), 2 * len(lifting) * own.shape[2] + 8 * len(self.basis)):
             cloud = lifting.at(own[part])
@@ -205,6 +220,7 @@ class ValueFunction:
                 if self.basis.link.axes
                 else self.additive
             )
+            cloud = cloud if moved is own else lifting.at(moved[part])
             gradient[part] = np.stack(cloud.jets(series)[0], axis=1)[:, :, 0, 0]
         return gradient
 

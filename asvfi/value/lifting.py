@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -29,8 +29,15 @@ def batches(count: int, numbers_a_point: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, count, size))
 
 
-def trait_loadings(traits: Array) -> tuple[Array, Array]:
-    """Polynomials in the traits (traits, blocks), orthonormal over the blocks, and the degrees (loadings, traits)."""
+class Loadings(NamedTuple):
+    """Orthonormal `values` (loadings, blocks), and the `degrees` (loadings, rates) that set their cost in the prior."""
+
+    values: Array
+    degrees: Array
+
+
+def trait_loadings(traits: Array) -> Loadings:
+    """Polynomials in the traits (traits, blocks), with their degree in each."""
     count, blocks = traits.shape
     scaled = (traits - traits.mean(axis=1, keepdims=True)) / traits.std(axis=1, keepdims=True)
     loadings, degrees = [np.ones(blocks)], [np.zeros(count, int)]
@@ -45,7 +52,7 @@ def trait_loadings(traits: Array) -> tuple[Array, Array]:
             if np.linalg.norm(new) > 1e-8 * np.linalg.norm(monomial):
                 loadings.append(new / np.sqrt(np.mean(new**2)))
                 degrees.append(np.bincount(factors, minlength=count))
-    return np.array(loadings), np.array(degrees)
+    return Loadings(np.array(loadings), np.array(degrees))
 
 
 @dataclass(frozen=True)
