@@ -9,6 +9,7 @@ from sympy import exp, log, sqrt
 
 import asvfi
 from asvfi.bellman import bounds, lagrangian, newton, operator
+from asvfi.bellman.blocks import Blocks
 from asvfi.bellman.operator import Bellman, Choice
 from asvfi.models.equations import States
 from asvfi.parallel import World
@@ -25,14 +26,37 @@ WIDE = {"low": 0.02, "high": 20}
 NARROW_INVENTORY, OFF_CENTRE_INVENTORY = 9, 32
 
 
-def maximises(reward, control, best):
-    """Whether a choice that moves no state is `best(k)` everywhere."""
+def static(reward, control):
+    """The operator, a value function and states of a model whose choice moves no state."""
     model = asvfi.Model(
         states={k: asvfi.State(-1, 1)}, controls={c: control}, reward=reward, transition={k: k / 2}, discount=0.9
     )
     bellman = Bellman(rounds.declare(Case(sectors=1), model))
-    choice = bellman.choose(bowl(bellman), States(POINTS[:, None, None], np.zeros((len(POINTS), 0))))
-    return np.allclose(choice.controls.ravel(), best(POINTS), 0, 1e-8)
+    return bellman, bowl(bellman), States(POINTS[:, None, None], np.zeros((len(POINTS), 0)))
+
+
+def maximises(reward, control, best):
+    """Whether a choice that moves no state is `best(k)` everywhere."""
+    bellman, *problem = static(reward, control)
+    return np.allclose(bellman.choose(*problem).controls.ravel(), best(POINTS), 0, 1e-8)
+
+
+@cache
+def far_up_an_exponential():
+    bellman, *problem = static(c - exp(c - k), asvfi.Control(guess=0))
+    good = bellman.choose(*problem)
+    return bellman, *problem, replace(good, controls=good.controls + 50)
+
+
+def recovers_from_a_poor_warm_start():
+    """Whether a step as the sweeps take it, with no continuation, finds the maximum."""
+    bellman, *problem = far_up_an_exponential()
+    return np.allclose(bellman.step(*problem, persist=False)[0].controls.ravel(), POINTS, 0, 1e-8)
+
+
+def only_warm(bellman, fitted, states, todo, start, *rest, search=Bellman._search):
+    if start is not None:
+        search(bellman, fitted, states, todo, start, *rest)
 
 
 @cache
@@ -117,6 +141,15 @@ SAFEGUARDS = {
     ),
     "small gain": (leaves_a_pole, (lagrangian.Lagrangian, "levels_off", lambda *_: True)),
     "Murty's rule": (maximises_under_many_constraints, (newton, "BOLD_ACTIVE_SETS", 99)),
+    "pivot floor": (
+        partial(maximises, k * c - c**4 / 4, asvfi.Control(guess=0), np.cbrt),
+        (newton, "Blocks", lambda hessian, free, least, *rest: Blocks(hessian, free, [0.0] * len(least), *rest)),
+    ),
+    "pivot flip": (
+        partial(maximises, -log(1 + (c - k) ** 2), asvfi.Control(guess=3), lambda at: at),
+        (newton, "Blocks", lambda *parts: Blocks(*parts[:-1], exact=np.ones_like(parts[-1]))),
+    ),
+    "retry": (recovers_from_a_poor_warm_start, (Bellman, "_search", only_warm)),
     "continuation": (
         partial(maximises, log(c - 2 * k - 3) - c, asvfi.Control(guess=3.5), lambda at: 2 * at + 4),
         (Bellman, "_continued", lambda bellman, _, states: Choice.blank(bellman.model, len(states))),
