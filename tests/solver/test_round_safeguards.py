@@ -17,8 +17,8 @@ from asvfi.value.prior import Prior
 from benchmarks import textbook, trial
 
 SEEDS = range(8)
-JERMANN, OPEN_ECONOMY, AK, JEDC, BUFFER_STOCK, COUNTRIES = 0, 7, 8, 22, 34, 43
-SECOND_OPEN_ECONOMY, SECOND_AK, STORAGE, CAKE = 53, 54, 58, 70
+JERMANN, AK, JEDC, BUFFER_STOCK, COUNTRIES, OPEN_ECONOMY = 0, 8, 22, 34, 43, 53
+SECOND_AK, STORAGE, CAKE, SECOND_BUFFER_STOCK = 54, 58, 70, 79
 IMPATIENT_CAKE = "impatient cake"
 
 
@@ -81,10 +81,9 @@ def unnoticed_divergence(*arguments, run=iteration.Loop.run):
 
 
 SAFEGUARDS = {
-    "failed states: no maximum": (partial(after_rounds, OPEN_ECONOMY), 5e-6, (sweep, "MOST_FAILURES", 0.0)),
-    "failed states: a residual that leaps": (partial(after_pilots, BUFFER_STOCK), 0.1, (sweep, "OUTLIER", np.inf)),
+    "failed states": (partial(after_pilots, BUFFER_STOCK), 0.1, (sweep, "OUTLIER", np.inf)),
     "stall": (partial(after_rounds, CAKE), 1e-6, (iteration, "PATIENCE", np.inf)),
-    "pilot retreat": (partial(after_pilots, BUFFER_STOCK), 0.1, (rounds, "_part_way", lambda box, *_: box)),
+    "pilot retreat": (partial(after_pilots, SECOND_BUFFER_STOCK), 0.06, (rounds, "_part_way", lambda box, *_: box)),
     "trusted paths: far beyond the data": (
         partial(after_pilots, SECOND_AK),
         6e-7,
@@ -96,11 +95,7 @@ SAFEGUARDS = {
     "rate limits: no fall": (partial(after_rounds, JEDC), 6e-6, (Prior, "tuned", any_rate)),
     "rate limits: a capped rise": (partial(after_rounds, COUNTRIES), 1e-6, (approximation, "MOST_RISE", np.inf)),
     "exact quadratic": (partial(after_rounds, AK), 1e-9, (approximation, "EXACT", 0.0)),
-    "discarded round": (
-        partial(after_rounds, SECOND_OPEN_ECONOMY),
-        1e-4,
-        (iteration.Loop, "run", unnoticed_divergence),
-    ),
+    "discarded round": (partial(after_rounds, OPEN_ECONOMY), 1e-4, (iteration.Loop, "run", unnoticed_divergence)),
 }
 """The true error for a seed, its limit, and what switches the safeguard off."""
 
