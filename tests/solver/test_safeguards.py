@@ -9,12 +9,14 @@ from sympy import exp, log, sqrt
 
 import asvfi
 from asvfi.bellman import bounds, lagrangian, newton, operator
+from asvfi.bellman.blocks import Blocks
 from asvfi.bellman.operator import Bellman, Choice
 from asvfi.models.equations import States
 from asvfi.parallel import World
 from asvfi.settings import Case
 from asvfi.solver import approximation, iteration, rounds
 from asvfi.solver.start import bowl
+from asvfi.solver.sweep import Sweeper
 from asvfi.value import axis
 from benchmarks import trial
 from tests.bellman.test_border import maximises_under_many_constraints
@@ -25,14 +27,37 @@ WIDE = {"low": 0.02, "high": 20}
 NARROW_INVENTORY, OFF_CENTRE_INVENTORY = 9, 32
 
 
-def maximises(reward, control, best):
-    """Whether a choice that moves no state is `best(k)` everywhere."""
+def static(reward, control):
+    """The operator, a value function and states of a model whose choice moves no state."""
     model = asvfi.Model(
         states={k: asvfi.State(-1, 1)}, controls={c: control}, reward=reward, transition={k: k / 2}, discount=0.9
     )
     bellman = Bellman(rounds.declare(Case(sectors=1), model))
-    choice = bellman.choose(bowl(bellman), States(POINTS[:, None, None], np.zeros((len(POINTS), 0))))
-    return np.allclose(choice.controls.ravel(), best(POINTS), 0, 1e-8)
+    return bellman, bowl(bellman), States(POINTS[:, None, None], np.zeros((len(POINTS), 0)))
+
+
+def maximises(reward, control, best):
+    """Whether a choice that moves no state is `best(k)` everywhere."""
+    bellman, *problem = static(reward, control)
+    return np.allclose(bellman.choose(*problem).controls.ravel(), best(POINTS), 0, 1e-8)
+
+
+@cache
+def far_up_an_exponential():
+    bellman, *problem = static(c - exp(c - k), asvfi.Control(guess=0))
+    good = bellman.choose(*problem)
+    return bellman, *problem, replace(good, controls=good.controls + 50)
+
+
+def recovers_from_a_poor_warm_start():
+    """Whether a step as the sweeps take it, with no continuation, finds the maximum."""
+    bellman, *problem = far_up_an_exponential()
+    return np.allclose(bellman.step(*problem, persist=False)[0].controls.ravel(), POINTS, 0, 1e-8)
+
+
+def only_warm(bellman, fitted, states, todo, start, *rest, search=Bellman._search):
+    if start is not None:
+        search(bellman, fitted, states, todo, start, *rest)
 
 
 @cache
@@ -117,6 +142,15 @@ SAFEGUARDS = {
     ),
     "small gain": (leaves_a_pole, (lagrangian.Lagrangian, "levels_off", lambda *_: True)),
     "Murty's rule": (maximises_under_many_constraints, (newton, "BOLD_ACTIVE_SETS", 99)),
+    "pivot floor": (
+        partial(maximises, k * c - c**4 / 4, asvfi.Control(guess=0), np.cbrt),
+        (newton, "Blocks", lambda hessian, free, least, *rest: Blocks(hessian, free, [0.0] * len(least), *rest)),
+    ),
+    "pivot flip": (
+        partial(maximises, -log(1 + (c - k) ** 2), asvfi.Control(guess=3), lambda at: at),
+        (newton, "Blocks", lambda *parts: Blocks(*parts[:-1], exact=np.ones_like(parts[-1]))),
+    ),
+    "retry": (recovers_from_a_poor_warm_start, (Bellman, "_search", only_warm)),
     "continuation": (
         partial(maximises, log(c - 2 * k - 3) - c, asvfi.Control(guess=3.5), lambda at: 2 * at + 4),
         (Bellman, "_continued", lambda bellman, _, states: Choice.blank(bellman.model, len(states))),
@@ -133,3 +167,21 @@ def test_a_case_needs_it(name, monkeypatch):
     assert comes_out_right()
     monkeypatch.setattr(*removal)
     assert not comes_out_right()
+
+
+@pytest.mark.parametrize(("failures", "left_out"), [(2, []), (3, [0])])
+def test_a_state_that_failed_three_times_stays_out(failures, left_out, monkeypatch):
+    """Draw 30 of the trial diverges without this, and is too slow for a test."""
+    _, training, choice, fit = first_fit(None, 1)
+    sweeper, last = Sweeper(training.bellman, fit.fitted, training.sample(choice), World()), None
+
+    def failing_at_the_first_state(*arguments, step=Bellman.step, **options):
+        found, response = step(*arguments, **options)
+        found.solved[0] = False
+        return found, response
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Bellman, "step", failing_at_the_first_state)
+        for _ in range(failures):
+            last = sweeper.sweep(fit.fitted.coefficients, choice, last)
+    assert np.flatnonzero(~sweeper.sweep(fit.fitted.coefficients, choice, last).choice.solved).tolist() == left_out
