@@ -58,7 +58,12 @@ def matched(case: Case, model: Any, family: Solution, progress: bool) -> tuple[x
 
 
 def calibrate(
-    model: Any = "growth", *, family: Solution | None = None, progress: bool = True, **settings: Any
+    model: Any = "growth",
+    *,
+    family: Solution | None = None,
+    warm_start: Solution | None = None,
+    progress: bool = True,
+    **settings: Any,
 ) -> Calibration:
     """Find the values of the `uncertain` parameters that match the `targets`, or raise `NotCalibratedError`.
 
@@ -72,7 +77,7 @@ def calibrate(
     if "sectors" not in settings:
         case = case.model_copy(update={"sectors": default_sectors(model, case.parameters)})
     if family is None:
-        family = _solve(case, model, progress)
+        family = _solve(case, model, progress, warm_start=warm_start)
     elif family.model.declaration.model_dump_json() != rounds.declare(case, model).declaration.model_dump_json():
         raise InputError("`family` was solved for another model, or for other sectors, parameters or ranges")
     table, solution = matched(case, model, family, progress)

@@ -38,6 +38,12 @@ def series_names(bellman: Bellman, prices: bool = True) -> dict[str, str]:
     return {name: name for name in variable_names(bellman, prices) if name != PERIOD}
 
 
+def check_names(names: Collection[str], taken: Collection[str]) -> None:
+    """Refuse a user's name for a series that would replace something else in the results."""
+    if clashes := set(names) & set(taken):
+        raise InputError(f"expressions: the name {min(clashes)!r} is taken in the results; choose another")
+
+
 def labelled(dataset: xr.Dataset, model: Equations) -> xr.Dataset:
     """With the sectors' names, if they have any and it runs over them."""
     return dataset.assign_coords(model.declaration.labels) if "sector" in dataset.dims else dataset

@@ -10,19 +10,19 @@ import xarray as xr
 
 from asvfi.bellman.operator import Bellman
 from asvfi.errors import InputError
-from asvfi.models.equations import Array, States
+from asvfi.models.equations import Array, Equations, States
 from asvfi.settings import MomentSettings, SampleSettings
-from asvfi.solution.fast import Policies, Policy
-from asvfi.solution.formulas import Formula, evaluated, formulas, labelled, series_names
+from asvfi.solution.fast import CALL_WORK, Policies, Policy
+from asvfi.solution.formulas import Formula, check_names, evaluated, formulas, labelled, series_names
 from asvfi.solution.shocks import is_random, seeded_shocks
 from asvfi.solution.statistics import Estimate, Moment, Series, pair_sums
-from asvfi.solution.trajectories import Trajectories, check_size, follow, periods_left
+from asvfi.solution.trajectories import Trajectories, check_horizon, check_size, follow, periods_left
 
 WIDTH, LEAST_PATHS, GIVEN_PATHS = 4096, 16, 32
 """Paths times sectors side by side, and the fewest paths. With a given number of periods, there are `GIVEN_PATHS`."""
 BLOCK, LEAST_BLOCK = 500, 100
 MOST_FAST, MOST_EXACT = 3e7, 2e6
-"""Periods times sectors after which no more blocks are simulated, whatever the standard errors."""
+"""Periods times sectors after which no more blocks are simulated. A period of few paths counts as `CALL_WORK`."""
 NODES_A_STEP, LINKED_STEP = 10, 20
 """So many quadrature nodes double the cost of an exact step, and linked sectors multiply it by so much."""
 FORGOTTEN, MOST_BURN_IN, USUAL_BURN_IN = 1e-5, 5000, 200
@@ -79,9 +79,7 @@ def planned(
     """The policy and the largest sample that the settings ask for."""
     model, steps = policies.exact.model, 1 + sum(one.steps for one in wanted.values())
     numbers, left = model.sectors * steps, periods_left(model, start)
-    if left is not None:
-        early = given.burn_in or 0
-        given = given.model_copy(update={"burn_in": early, "periods": given.periods or max(left - early, 2)})
+    given = _with_length(moments, given, left)
     usual = GIVEN_PATHS if given.periods else max(WIDTH // numbers, LEAST_PATHS)
     paths = given.paths or (usual if is_random(model) else 2)
     check_size(model, max(paths, len(start)) * (given.periods or LEAST_BLOCK))
@@ -102,15 +100,30 @@ def planned(
     cost = (1 + len(policy.bellman.rule) / NODES_A_STEP) * (LINKED_STEP if model.declaration.matrices else 1)
     most = (MOST_FAST if policy.fit else MOST_EXACT / cost) / numbers
     paths = max(given.paths or min(paths, max(int(most / (dropped + BLOCK)), LEAST_PATHS)), len(start))
-    most, ends = most / paths * is_random(model), max(one.ends for pair in moments for one in (pair.series, pair.other))
+    most *= is_random(model) / max(paths, CALL_WORK / numbers)
+    ends = max(one.ends for pair in moments for one in (pair.series, pair.other))
     block = int(np.clip(most, LEAST_BLOCK, BLOCK)) + 4 * ends
     return policy, Sample(paths, dropped, block, max(1, int(most / block)), ends)
 
 
-def check_length(moments: Collection[Moment], given: SampleSettings) -> None:
+def _with_length(moments: Collection[Moment], given: SampleSettings, left: int | None) -> SampleSettings:
+    """The settings, checked. With a horizon, the sample is by default all the periods that are `left`."""
+    if left is not None:
+        early = given.burn_in or 0
+        given = given.model_copy(
+            update={"burn_in": early, "periods": (periods := given.periods or max(left - early, 2))}
+        )
+        check_horizon(left, early + periods)
     least = max(max(abs(moment.lag) + 1, 3 * bool(moment.series.hp_filter)) for moment in moments)
     if given.periods and given.periods < least:
-        raise InputError(f"periods: the lags or the filter need at least {least}")
+        raise InputError(f"periods: the lags or the filter need at least {least}, and there are {given.periods}")
+    return given
+
+
+def check_sample(model: Equations, moments: Collection[Moment], given: SampleSettings) -> None:
+    """Raise an `InputError` for a sample that is too short for the moments, or too large."""
+    given = _with_length(moments, given, model.declaration.horizon)
+    check_size(model, (given.paths or (GIVEN_PATHS if is_random(model) else 2)) * (given.periods or LEAST_BLOCK))
 
 
 def _blocks(policy: Policy, start: States, sample: Sample, seed: int, economies: int) -> Iterator[Trajectories]:
@@ -158,6 +171,7 @@ def estimated(
 def prepare(bellman: Bellman, settings: MomentSettings) -> tuple[dict[str, Formula], dict[str, dict[str, Moment]]]:
     """The formulas by their text, and each variable's moments by their label. Bad settings raise."""
     texts = settings.expressions or series_names(bellman, prices=False)
+    check_names(settings.expressions, ("statistic", "sector"))
     if settings.lags and not settings.reference:
         raise InputError("lags need a `reference`, the variable with which the others are correlated")
     rows: dict[str, dict[str, Moment]] = {}
@@ -171,7 +185,7 @@ def prepare(bellman: Bellman, settings: MomentSettings) -> tuple[dict[str, Formu
             for lag in range(-settings.lags, settings.lags + 1):
                 rows[name][f"correlation({lag:+})" if lag else "correlation"] = Moment("correlation", own, other, lag)
     moments = [one for row in rows.values() for one in row.values()]
-    check_length(moments, settings)
+    check_sample(bellman.model, moments, settings)
     return formulas(bellman, {one.other.text: one.other.text for one in moments}, "expressions"), rows
 
 

@@ -8,11 +8,12 @@ import xarray as xr
 
 from asvfi.bellman.operator import Bellman
 from asvfi.errors import InputError, nearest
+from asvfi.models.calibrated import PERIOD
 from asvfi.models.equations import Array, Equations, States
 from asvfi.settings import SimulationSettings
 from asvfi.solution import moments
 from asvfi.solution.fast import Policies, Policy
-from asvfi.solution.formulas import Formula, evaluated, formulas, labelled, series_names
+from asvfi.solution.formulas import Formula, check_names, evaluated, formulas, labelled, series_names
 from asvfi.solution.queries import start_states
 from asvfi.solution.shocks import advanced, impulses, replayed, seeded_shocks
 from asvfi.solution.trajectories import Trajectories, check_size, follow, periods_left
@@ -22,8 +23,7 @@ _DIMENSIONS = {"path", "period", "sector", "shock", "horizon", "statistic", "sta
 
 def _series(bellman: Bellman, settings: SimulationSettings) -> dict[str, Formula]:
     names = series_names(bellman)
-    for name in sorted(set(settings.expressions) & {*names, *_DIMENSIONS}):
-        raise InputError(f"expressions: the name {name!r} is taken in the results; choose another")
+    check_names(settings.expressions, {*names, *_DIMENSIONS})
     return formulas(bellman, names | settings.expressions, "expressions")
 
 
@@ -41,13 +41,12 @@ def _sectors_hit(model: Equations, settings: SimulationSettings) -> Array:
 def check(bellman: Bellman, settings: SimulationSettings) -> None:
     """Raise an `InputError` unless `summary` can be made and stored."""
     check_size(bellman.model, settings.paths * settings.periods)
-    check_size(bellman.model, (settings.moments.paths or moments.GIVEN_PATHS) * (settings.moments.periods or 1))
     for name in [*settings.expressions, *settings.moments.expressions]:
         if not re.fullmatch(r"\w[\w .+()-]*(?<! )", name):
             raise InputError(f"expressions: {name!r} cannot name a series: use letters, digits, spaces and . + - _ ( )")
-    _series(bellman, settings)
+    series, rows = _series(bellman, settings), moments.prepare(bellman, settings.moments)[1]
+    check_names(series, [*(f"{name}_response" for name in series), *(f"{name}_moments" for name in rows)])
     _sectors_hit(bellman.model, settings)
-    moments.prepare(bellman, settings.moments)
 
 
 def _dataset(policy: Policy, found: Trajectories, series: Mapping[str, Formula]) -> xr.Dataset:
@@ -67,6 +66,9 @@ def paths(
     largest error at a sample of these very states. If that is above the tolerance, the exact policy takes over.
     """
     model, series = policies.exact.model, _series(policies.exact.bellman, settings)
+    first, *later = np.unique(model.named(start)[PERIOD]).astype(int) if model.declaration.horizon else [0]
+    if later:
+        raise InputError(f"paths share the coordinate `period`, so they cannot start in both {first} and {later[0]}")
     count = max(settings.paths, len(start), *(values.shape[1] for values in (given or {}).values()))
     check_size(model, count * settings.periods)
     if (most := min((len(values) + 1 for values in (given or {}).values()), default=np.inf)) < settings.periods:
@@ -78,7 +80,6 @@ def paths(
         found = follow(policy, starts, shocks, settings.periods, settings.burn_in)
         if (gap := policy.audit(*found.points())) <= policy.tolerance:
             break
-    first = int(start.shared[:, 0].min()) if model.declaration.horizon else 0
     simulated = _dataset(policy, found, series).assign_coords(period=first + np.arange(settings.periods))
     return simulated.assign_attrs(policy_gap=gap)
 

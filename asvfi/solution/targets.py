@@ -40,7 +40,7 @@ class Targets:
             self.formulas |= formulas(bellman, texts, f"target {name!r}")
             if (target.in_sector or 0) >= (sectors := bellman.model.sectors):
                 raise InputError(f"target {name!r}: the sectors are numbered from 0 to {sectors - 1}")
-        moments.check_length(self.moments, settings)
+        moments.check_sample(bellman.model, self.moments, settings)
         self.values, self.errors = np.array([(target.value, target.error or 0.0) for target in given]).T
         self.scales = np.where(self.errors, self.errors, NO_ERROR * np.abs(self.values))
         self.precisions = np.where(self.errors, ERROR_SHARE * self.errors, settings.precision * np.abs(self.values))

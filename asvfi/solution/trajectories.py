@@ -43,6 +43,11 @@ def periods_left(model: Equations, start: States) -> int | None:
     return horizon and horizon - int(model.named(start)[PERIOD].max())
 
 
+def check_horizon(left: int | None, periods: int) -> None:
+    if left is not None and periods > left:
+        raise InputError(f"the horizon leaves {left} periods, and the simulation would take {periods}")
+
+
 @dataclass(frozen=True)
 class Trajectories:
     """Arrays over (period, path, ...). A path on which the maximisation has failed has NaN controls from then on."""
@@ -85,8 +90,7 @@ class Trajectories:
 def follow(policy: Policy, start: States, shocks: Shocks, periods: int, burn_in: int = 0) -> Trajectories:
     """One path from each start, without its first `burn_in` periods."""
     whole = burn_in + periods
-    if (left := periods_left(policy.model, start)) is not None and whole > left:
-        raise InputError(f"the horizon leaves {left} periods, and the simulation would take {whole}")
+    check_horizon(periods_left(policy.model, start), whole)
     length = int(np.sqrt(whole * MEMORY * len(start) * policy.model.sectors / CALL_WORK))
     if policy.model.declaration.horizon or whole < LEAST_SEGMENTS * max(length, MEMORY / 2):
         return Trajectories.of(islice(policy.walk(start, whole, shocks), burn_in, None), periods).checked()

@@ -5,22 +5,9 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
 
-import asvfi
+import asvfi.api
 from asvfi.report import summary
 
-MODEL = """
-import sympy, asvfi
-k, c, e, alpha, beta = sympy.symbols("k c e alpha beta")
-economy = asvfi.Model(
-    parameters={alpha: 0.36, beta: 0.9},
-    states={k: asvfi.State(0.08, 0.4)},
-    controls={c: asvfi.Control(lower=0, upper=k**alpha, guess=(1 - alpha) * k**alpha)},
-    shocks=[e],
-    reward=sympy.log(c),
-    transition={k: (k**alpha - c) * sympy.exp(0.01 * e)},
-    discount=beta,
-)
-"""
 GIVEN = {"sectors": 1, "uncertain": {"alpha": {"low": 0.3, "high": 0.4}, "beta": {"low": 0.7, "high": 0.9}}}
 SAMPLE = {"paths": 256, "periods": 100, "burn_in": 20}
 SAVING = {"expression": "1 - c / k**alpha", "value": 0.28, "error": 0.002}
@@ -29,9 +16,8 @@ CAPITAL = {"expression": "k", "log": True, "value": np.log(0.28) / 0.65, "error"
 
 
 @pytest.fixture(scope="module")
-def calibrate(tmp_path_factory):
-    (file := tmp_path_factory.mktemp("model") / "mine.py").write_text(MODEL)
-    model = f"{file}:economy"
+def calibrate(model_file):
+    model = f"{model_file}:economy"
     family = asvfi.solve(model, **GIVEN)
     return lambda given=GIVEN, **targets: asvfi.calibrate(model, family=family, targets=targets, **given, **SAMPLE)
 
@@ -86,9 +72,17 @@ def test_bad_targets_are_refused(calibrate, targets, message):
         calibrate(**targets)
 
 
-def test_new_targets_repeat_only_the_calibration(project):
-    (project.folder / "mine.py").write_text(MODEL)
-    config = {"model": "mine.py:economy", "sectors": 1, "uncertain": {"beta": GIVEN["uncertain"]["beta"]}}
+def test_the_first_solve_takes_a_warm_start(model_file, monkeypatch):
+    def solve(*_, warm_start, **__):
+        raise LookupError(warm_start)
+
+    monkeypatch.setattr(asvfi.api, "solve", solve)
+    with pytest.raises(LookupError, match="an earlier solution"):
+        asvfi.calibrate(f"{model_file}:economy", warm_start="an earlier solution", targets={"a": SAVING}, **GIVEN)
+
+
+def test_new_targets_repeat_only_the_calibration(project, model_file):
+    config = {"model": f"{model_file}:economy", "sectors": 1, "uncertain": {"beta": GIVEN["uncertain"]["beta"]}}
     assert "lifted/1 calibration: matched" in project.run(
         **config, calibration=SAMPLE | {"targets": {"<b>saving": SAVING}}
     )

@@ -1,5 +1,7 @@
 """Effects of uncertain parameters in a model whose policy is k' = alpha beta k^alpha exp(sigma shock)."""
 
+import shutil
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -9,20 +11,6 @@ from scipy import stats
 import asvfi
 from asvfi.settings import Distribution
 
-MODEL = """
-import sympy, asvfi
-k, c, e, alpha, beta = sympy.symbols("k c e alpha beta")
-economy = asvfi.Model(
-    parameters={alpha: 0.36, beta: 0.9},
-    states={k: asvfi.State(0.08, 0.4)},
-    controls={c: asvfi.Control(lower=0, upper=k**alpha, guess=(1 - alpha) * k**alpha)},
-    shocks=[e],
-    reward=sympy.log(c),
-    transition={k: (k**alpha - c) * sympy.exp(0.01 * e)},
-    discount=beta,
-    quantities={"output": k**alpha},
-)
-"""
 UNCERTAIN = {
     "beta": {"low": 0.7, "high": 0.9},
     "alpha": {"distribution": "beta", "low": 0.3, "high": 0.4, "a": 2, "b": 3},
@@ -31,10 +19,8 @@ BETA, ALPHA = stats.uniform(0.7, 0.2), stats.beta(2, 3, 0.3, 0.1)
 
 
 @pytest.fixture(scope="module")
-def solution(tmp_path_factory):
-    file = tmp_path_factory.mktemp("model") / "mine.py"
-    file.write_text(MODEL)
-    return asvfi.solve(f"{file}:economy", sectors=2, uncertain=UNCERTAIN)
+def solution(model_file):
+    return asvfi.solve(f"{model_file}:economy", sectors=2, uncertain=UNCERTAIN)
 
 
 def test_the_saving_rate_at_a_state(solution):
@@ -73,9 +59,9 @@ def test_a_normal_is_cut_off_at_its_range():
     assert_allclose([*half.support(), half.mean()], [1, 21, 1 + 2 * np.sqrt(2 / np.pi)])
 
 
-def test_the_workflow_solves_once_for_any_quantity(new_project):
+def test_the_workflow_solves_once_for_any_quantity(new_project, model_file):
     project = new_project(report=False)
-    (project.folder / "mine.py").write_text(MODEL)
+    shutil.copy(model_file, project.folder)
     config = {"model": "mine.py:economy", "sectors": 1, "uncertain": {"beta": UNCERTAIN["beta"]}}
     project.run(**config, quantity={"expression": "c", "at": {"k": 0.2}})
     redone = project.redone(**config, quantity={"expression": "output - c", "at": {"k": 0.2}})

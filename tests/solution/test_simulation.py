@@ -11,13 +11,23 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import asvfi
-from asvfi.solution import fast, trajectories
+from asvfi.solution import fast, moments, trajectories
 from asvfi.solution.policy_basis import cheapest
 from asvfi.solution.policy_grid import PolicyGrid
 from asvfi.solution.shocks import seeded_shocks
 
 ALPHA, BETA, RHO, SIGMA = 0.36, 0.96, 0.9, 0.02
 LEVELS, MOVES = np.array([0.9, 1.0, 1.1]), np.array([[0.8, 0.2, 0], [0.1, 0.6, 0.3], [0, 0.5, 0.5]])
+k, z, c, loss = sympy.symbols("k z c loss")
+SHORT = asvfi.Model(
+    states={k: asvfi.State(0.1, 0.3)},
+    controls={c: asvfi.Control(lower=0, upper=k**ALPHA, guess=0.6 * k**ALPHA)},
+    reward=sympy.log(c),
+    transition={k: k**ALPHA - c},
+    discount=BETA,
+    horizon=3,
+    terminal=sympy.log(k),
+)
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +38,6 @@ def one():
 @pytest.fixture(scope="module")
 def jumpy():
     """Brock and Mirman's economy with a chain, and a disaster that destroys a fifth of the capital."""
-    k, z, c, loss = sympy.symbols("k z c loss")
     model = asvfi.Model(
         states={k: asvfi.State(0.1, 0.3), z: asvfi.Chain(LEVELS, MOVES)},
         controls={c: asvfi.Control(lower=0, upper=z * k**ALPHA, guess=0.6 * z * k**ALPHA)},
@@ -134,6 +143,35 @@ def test_expectations_and_frequencies_follow_a_chain(jumpy):
     stationary = np.linalg.matrix_power(MOVES, 200)[0]
     found = jumpy.moments(expressions="z", precision=0.01)["z"]
     assert abs(found.sel(statistic="mean") - stationary @ LEVELS) < 3 * found.sel(statistic="mean_error") < 1e-3
+
+
+def test_moments_of_one_path_end_although_it_has_no_standard_error(one, monkeypatch):
+    monkeypatch.setattr(moments, "MOST_FAST", 2 * moments.BLOCK * fast.CALL_WORK)
+    monkeypatch.setattr(moments, "MOST_EXACT", 0)
+    assert one.moments(paths=1, burn_in=0, precision=0.1).attrs["periods"] <= 2 * moments.BLOCK
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "message"),
+    [
+        ("brock_mirman", {"expressions": {"capital_response": "capital"}}, "'capital_response' is taken"),
+        ("brock_mirman", {"expressions": {"capital_moments": "capital"}}, "'capital_moments' is taken"),
+        ("brock_mirman", {"moments": {"expressions": {"sector": "capital"}}}, "'sector' is taken"),
+        (SHORT, {"moments": {"periods": 4}}, "leaves 3 periods, and the simulation would take 4"),
+        (SHORT, {"moments": {"burn_in": 2}}, "leaves 3 periods, and the simulation would take 4"),
+        (SHORT, {"moments": {"reference": "k", "lags": 3}}, "need at least 4, and there are 3"),
+    ],
+)
+def test_a_simulation_that_cannot_be_stored_is_refused_before_the_solve(model, settings, message):
+    with pytest.raises(asvfi.InputError, match=message):
+        asvfi.solve(model, sectors=1, simulation=settings)
+
+
+def test_paths_cannot_start_in_different_periods():
+    solution = asvfi.solve(SHORT, solver={"rounds": 1}, accuracy={"target": 1e-3})
+    assert solution.simulate(period=[1, 1])["period"].values.tolist() == [1, 2]
+    with pytest.raises(asvfi.InputError, match="cannot start in both 0 and 1"):
+        solution.simulate(period=[0, 1])
 
 
 def test_a_response_of_any_size_in_any_sectors():
