@@ -72,7 +72,8 @@ class Project:
         (self.folder / "patch").mkdir(exist_ok=True)
         script = f"import sys\nif 'asvfi.jobs' in sys.orig_argv:\n    exec({code!r})"
         (self.folder / "patch/sitecustomize.py").write_text(script)
-        self.environment.update(PYTHONPATH=str(self.folder / "patch"), PYTHONDONTWRITEBYTECODE="1")
+        path = os.pathsep.join(filter(None, [str(self.folder / "patch"), os.environ.get("PYTHONPATH")]))
+        self.environment.update(PYTHONPATH=path, PYTHONDONTWRITEBYTECODE="1")
 
     @staticmethod
     def wait_for(condition):

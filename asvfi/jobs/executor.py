@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 _MOST_NAMED = 3
+_LOGS = "asvfi_batches"
+"""The plugin deletes every old *.log below its folder, and --slurm-logdir may name one that holds the user's own."""
 _CLUSTER_KEYS = ("cluster", "clusters", "slurm_cluster")
 
 
@@ -80,6 +82,7 @@ class Executor(plugin.Executor):
     def __post_init__(self) -> None:
         os.environ.update(self._site)  # Started inside a job, the plugin has just dropped every SLURM_ variable.
         super().__post_init__()
+        self.slurm_logdir: Path = self.slurm_logdir / _LOGS
         with display.exiting():
             if set(str(self.slurm_logdir)) & set("%\\"):
                 raise InputError(f"Slurm would misread the % or \\ in {self.slurm_logdir}: set --slurm-logdir.")
@@ -174,6 +177,9 @@ class Executor(plugin.Executor):
                 self.cancel_jobs([submission.info])
                 remedy = "Change cluster.partition or cluster.ranks, or use --set-resources."
                 self._fail(submission, f"{job} asks for more than the site allows ({status.reason}). {remedy}")
+            elif status.is_held:
+                self.cancel_jobs([submission.info])
+                self._fail(submission, f"{job} could not be started ({status.reason}).")
         self._submissions = [submission for submission in self._submissions if submission.outputs]
 
     def _fail(self, submission: _Submission, reason: str) -> None:

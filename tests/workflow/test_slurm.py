@@ -1,6 +1,7 @@
 """What is submitted to Slurm and what becomes of it, on mock commands. `test_runs` has the real cluster."""
 
 import math
+import os
 import re
 import signal
 import subprocess
@@ -20,10 +21,11 @@ from asvfi.jobs.task import Task
 
 QUICK = {"sectors": 1, "solver": {"rounds": 1}}
 # Submission n meets the fate in line n of `fates`, as `squeue` shows it. One that is RUNNING does run.
+# The partition is a hidden one.
 COMMANDS = {
     "sbatch": """echo "$@" >> sbatch.calls; n=$(wc -l < sbatch.calls); cat > job$n.sh; echo $n
 [ "$(sed -n ${n}p fates)" != RUNNING ] || sh job$n.sh > job$n.log 2>&1 &""",
-    "squeue": "grep -n '' fates | grep -v forgotten | tr : '|'",
+    "squeue": """case "$SQUEUE_PARTITION $*" in ' '*--all*) grep -n '' fates | grep -v forgotten | tr : '|';; esac""",
     "sinfo": """case "$*" in *%P*) echo 'all*';; *day*) echo '1-00:00:00|64000+|9';;
 *short*) echo '30:00|1|2';; *) echo 'infinite|3000|1';; esac""",
     "scancel": 'echo "$@" >> scancel.calls',
@@ -55,12 +57,17 @@ def cluster(tmp_path, monkeypatch, project):
 
 
 def test_small_cases_share_a_submission_that_is_made_again_whatever_ends_it(project, cluster):
-    cluster.deal("PREEMPTED", "forgotten", "PENDING|QOSMaxWallDurationPerJobLimit", "RUNNING")
+    held = "PENDING|QOSMaxWallDurationPerJobLimit", "PENDING|launch failed requeued held"
+    cluster.deal("PREEMPTED", "forgotten", *held, "RUNNING")
+    project.environment["SQUEUE_PARTITION"] = "another"
+    (old_log := project.folder / "mine.log").touch()
+    os.utime(old_log, (0, 0))
     odd = 'it\'s "$(touch hacked)" `touch hacked`'
-    shown = project.run("--retries=3", results=odd, seed=[0, 1], **QUICK)
-    for cause in "1 ended as PREEMPTED", "2 is gone", "3 asks for more than the site allows":
+    shown = project.run("--retries=4", "--slurm-logdir=.", results=odd, seed=[0, 1], **QUICK)
+    for cause in "1 ended as PREEMPTED", "2 is gone", "3 asks for more than the site allows", "4 could not be started":
         assert f"Slurm job {cause}" in shown
-    assert (len(cluster.calls("sbatch")), cluster.calls("scancel")) == (4, ["3"])
+    assert (len(cluster.calls("sbatch")), cluster.calls("scancel")) == (5, ["3", "4"])
+    assert old_log.exists()
     # The memory doubles only as far as a node has it.
     first, *retries = (int(re.search(r"--mem-per-cpu (\d+)", call)[1]) for call in cluster.calls("sbatch"))
     assert first < retries[0] <= retries[-1] == 3000
@@ -69,7 +76,7 @@ def test_small_cases_share_a_submission_that_is_made_again_whatever_ends_it(proj
 
     # A job that Slurm requeues repeats nothing that it has finished.
     before = project.files()
-    subprocess.run(["sh", cluster.folder / "job4.sh"], check=True)
+    subprocess.run(["sh", cluster.folder / "job5.sh"], check=True)
     assert project.files() == before
 
 
