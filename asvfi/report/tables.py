@@ -1,7 +1,6 @@
 """A table as cells of text, as CSV and as LaTeX. A user's name stays text in each."""
 
 import re
-import unicodedata
 
 import pandas as pd
 
@@ -35,12 +34,18 @@ _COLUMNS = {
     "model_value": ("in the model", ".5g"),
     "model_error": ("simulation error", ".2g"),
 }
-_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau phi chi psi omega"
+_GREEK = (
+    r"A B \Gamma \Delta E Z H \Theta I K \Lambda M N \Xi O \Pi P \Sigma T \Upsilon \Phi X \Psi \Omega \alpha \beta "
+    r"\gamma \delta \epsilon \zeta \eta \theta \iota \kappa \lambda \mu \nu \xi o \pi \rho \varsigma \sigma \tau "
+    r"\upsilon \phi \chi \psi \omega"
+)
+_GREEK_LETTERS = [letter for letter in map(chr, [*range(0x391, 0x3AA), *range(0x3B1, 0x3CA)]) if letter.isalpha()]
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*"}  # After a row's end, these would be its options.
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", '"': r'\texttt{"}'}
-    | {unicodedata.lookup(f"greek small letter {name.replace('mbd', 'md')}"): rf"$\{name}$" for name in _GREEK.split()}
+    | {letter: f"${name}$" for letter, name in zip(_GREEK_LETTERS, _GREEK.split(), strict=True)}
+    | {chr(ord("\N{SUBSCRIPT ZERO}") + digit): f"$_{digit}$" for digit in range(10)}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " ", "\r": " "}
 )
 

@@ -14,6 +14,7 @@ import pytest
 from PIL import Image
 
 from asvfi import storage
+from asvfi.report.tables import as_latex
 
 # Opens the page in a frame, and writes down what the browser made of it.
 PROBE = """<iframe src="report.html" width="1100" onload="
@@ -56,6 +57,10 @@ def test_the_tables_hold_the_stored_numbers(model):
     (line,) = (line for line in (model.results / "summary.tex").read_text().splitlines() if "linear & 3" in line)
     assert line.split(" & ")[5] == rf"${mantissa} \times 10^{{{int(exponent)}}}$"
     assert list(row.index[:4]) == ["status", "policy_error", "policy_error_max", "euler_mean"]
+
+
+def test_greek_letters_and_subscripts_are_spelt_for_pdflatex():
+    assert r"$\Delta$$\Omega$ CO$_2$ $\upsilon$$\omega$" in as_latex(pd.DataFrame({"output": ["ΔΩ CO₂ υω"]}))
 
 
 def test_a_failed_run_shows_diagnostics_and_no_policy(failed):
