@@ -16,7 +16,7 @@ RIDGE = 1e-13
 MOST_LEVERAGE = 100.0
 """Beyond this, the principal components lie where the fit has no data. Fitted states have at most 1."""
 _EQUAL = 1e-9
-_CACHED_NUMBERS = 200_000
+_CACHED_NUMBERS = 500_000
 
 
 def _cholesky(gram: Array) -> Array:

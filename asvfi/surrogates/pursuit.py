@@ -80,6 +80,11 @@ class Pursuit:
         self.count, self.inputs = standard.shape
         self.degrees = np.minimum(basis.degrees, max(2, MOST_ENTRIES // standard.size) if degree is None else degree)
         self.table = basis.table(standard, int(self.degrees.max()))
+        factors = np.arange(len(self.table))
+        lowered = factors - self.inputs * np.array([[1], [2]])  # an even or odd function has every other degree
+        self._factor_keys = keys(factors[:, None])
+        self._lowerings = self._factor_keys[np.where(lowered >= self.inputs, lowered, 0)] - self._factor_keys
+        """What a term's key gains (2, factors) when a factor loses one degree, or two."""
         self._last = single(np.arange(0)), np.empty((self.count, 0)), np.empty((0, 0))
         self.floor = self.count * (EXACT * values.std()) ** 2 + 1e-300
 
@@ -127,13 +132,15 @@ class Pursuit:
         return Fit(terms, root @ moments, span, root, self.values - span @ moments)
 
     def _prices(self, terms: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        others, known = keys(terms)[:, None] - keys(terms[:, :, None]), keys(chosen)
-        orphaned = terms > 0
-        for drop in (1, 2):  # an even or odd function has every other degree
-            lowered = np.where(terms >= (drop + 1) * self.inputs, terms - drop * self.inputs, 0)
-            orphaned &= ~_among(others + keys(lowered[:, :, None]), known) | (terms < drop * self.inputs)
+        rows, places = terms.nonzero()
+        lowered = self._keys(terms)[rows] + self._lowerings[:, terms[rows, places]]
+        orphans = np.bincount(rows, ~_among(lowered, self._keys(chosen)).any(axis=0), len(terms))
         is_linear = (terms[:, 0] < 2 * self.inputs) & (terms[:, 1] == 0)
-        return np.where(is_linear, LINEAR_PRICE, PRICE + ORPHAN_PRICE * orphaned.sum(axis=1))
+        return np.where(is_linear, LINEAR_PRICE, PRICE + ORPHAN_PRICE * orphans)
+
+    def _keys(self, terms: np.ndarray) -> np.ndarray:
+        """As `keys`, from the factors' own."""
+        return np.einsum("tf->t", self._factor_keys[terms])
 
     def _error(self, fit: Fit) -> float:
         free = max(self.count - len(fit.terms), 1)
@@ -171,7 +178,7 @@ class Pursuit:
         weights = np.bincount((terms % self.inputs).ravel(), ((terms > 0) * sizes[:, None]).ravel(), self.inputs)
         leading, ranked = np.argsort(-weights)[:LEADING_INPUTS], ranked[ranked[:, -1] == 0][:MOST_PARENTS]
         heirs = distinct(self.raised(np.repeat(ranked, len(leading), axis=0), np.tile(leading, len(ranked)))[0])
-        heirs, found = (part[~_among(keys(part), keys(terms))] for part in (heirs, found))
+        heirs, found = (part[~_among(self._keys(part), self._keys(terms))] for part in (heirs, found))
         return distinct(np.vstack([heirs[self._prices(heirs, terms) <= PRICE][:count], found[:count]]))
 
     def raised(self, terms: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
