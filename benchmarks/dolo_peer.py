@@ -1,19 +1,22 @@
-"""dolo's business cycle, solved and simulated by both: `python benchmarks/dolo_peer.py DOLO_PYTHON RBC_YAML`.
+"""dolo's business cycle, solved and simulated by both.
 
 dolo needs an environment of its own, and rbc.yaml is in examples/models of its repository. Its grid is set to 20 by 20,
-and the parameters and ranges are read from it. Set OPENBLAS_NUM_THREADS=1.
+and the parameters and ranges are read from it. Errors are mean gaps to asvfi's exact policy.
 """
 
+import os
 import subprocess
-import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import sympy
-from measuring import cpu_seconds
+from commands import fresh_folder
+from measuring import CPU, Figure, Row, cpu_seconds
 
 import asvfi.api
+
+LOOSE = 1e-3
+"""A tolerance under which the fast policy is still more accurate than dolo's."""
 
 
 def business_cycle(dolo):
@@ -31,33 +34,34 @@ def business_cycle(dolo):
     )
 
 
-def gap(found, exact):
-    return max(float(np.abs(np.ravel(found[name]) / np.ravel(exact[name]) - 1).max()) for name in "ni")
+def _controls(found):
+    return np.column_stack([np.ravel(found[name]) for name in "ni"])
 
 
-if __name__ == "__main__":
-    with TemporaryDirectory() as folder:
-        file = Path(folder, "dolo.npz")
-        subprocess.run([sys.argv[1], Path(__file__).with_name("dolo_side.py"), sys.argv[2], file], check=True)
-        dolo = dict(np.load(file))
+def _gap(controls, exact):
+    return float(np.mean(np.abs(controls - _controls(exact)) / np.abs(controls).mean(axis=0)))
+
+
+def measure(small, given):
+    (python, rbc), file, periods = given, fresh_folder() / "dolo.npz", 1000 if small else 100_000
+    command = [python, Path(__file__).with_name("dolo_side.py"), rbc, file, str(periods)]
+    subprocess.run(command, check=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"})
+    dolo = dict(np.load(file))
     model, at = business_cycle(dolo), dict(zip("zk", dolo["states"].T, strict=True))
     solution, solve = cpu_seconds(lambda: asvfi.api.solve(model, sectors=1, progress=False))
-    path, simulate = cpu_seconds(lambda: solution.simulate(len(dolo["states"])))
-    fast, fast_policy = cpu_seconds(lambda: solution.fast_policy(**at), 6)
     exact, policy = cpu_seconds(lambda: solution.policy(**at))
-    rows = {
-        "solve, beside time iteration": (solve, dolo["solve"]),
-        "solve, beside improved time iteration": (solve, dolo["improved"]),
-        "one path of 100,000 periods": (simulate, dolo["path"]),
-        "`fast_policy` at 100,000 states": (fast_policy, dolo["policy"]),
-        "`policy` at 100,000 states": (policy, dolo["policy"]),
-    }
-    print("| CPU seconds | asvfi, first call | asvfi, warm | dolo, first call | dolo, warm | dolo over asvfi, warm |")
-    for job, (ours, theirs) in rows.items():
-        print("|", " | ".join([job, *(f"{value:.3g}" for value in (*ours, *theirs, theirs[1] / ours[1]))]), "|")
-    on_path = solution.policy(z=path["z"].values[0], k=path["k"].values[0])
-    print(
-        f"Largest relative gap to the exact policy: on the path {gap(path, on_path):.1e}, fast {gap(fast, exact):.1e}"
-    )
-    theirs = np.abs(dolo["controls"] - np.hstack([exact["n"], exact["i"]])) / np.abs(dolo["controls"]).mean(axis=0)
-    print(f"dolo's controls differ from asvfi's by {theirs.mean():.1e} on average. {solution}")
+    peer, theirs, states = f"dolo {dolo['version']}", _gap(dolo["controls"], exact), f"{len(dolo['states']):,} states"
+
+    for method, name in ("solve", "time iteration"), ("improved", "improved time iteration"):
+        yield Row("solve, warm", "", CPU, solve[1], peer=f"{peer}, {name}", peer_seconds=dolo[method][1])
+    yield Row("`policy`, warm", states, CPU, policy[1])
+    path, seconds = cpu_seconds(lambda: solution.simulate(periods))
+    error = _gap(_controls(path), solution.policy(z=path["z"].values[0], k=path["k"].values[0]))
+    yield Row("one path, warm", f"{periods:,} periods", CPU, seconds[1], np.nan, error, peer, dolo["path"][1], theirs)
+    yield Figure("One path: CPU seconds of the first call", seconds[0])
+    for tolerance in None, LOOSE:
+        fast, seconds = cpu_seconds(lambda tolerance=tolerance: solution.fast_policy(tolerance=tolerance, **at), 20)
+        job, error = f"`fast_policy(tolerance={tolerance})`, warm", _gap(_controls(fast), exact)
+        yield Row(job, states, CPU, seconds[1], np.nan, error, peer, dolo["policy"][1], theirs)
+        if tolerance is None:
+            yield Figure("`fast_policy`: CPU seconds of the first call", seconds[0])

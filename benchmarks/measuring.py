@@ -5,6 +5,9 @@ import tracemalloc
 from dataclasses import dataclass
 from math import nan
 
+CPU = "python, CPU time"
+"""The interface of a row that is timed by `cpu_seconds`."""
+
 
 @dataclass(frozen=True)
 class Row:

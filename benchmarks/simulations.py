@@ -1,14 +1,14 @@
-"""Many sectors' paths, default moments and a calibration: `python benchmarks/simulations.py`, with one BLAS thread."""
+"""Many sectors' paths beside the exact ones, moments against a histogram, and a calibration to known parameters."""
 
 from pathlib import Path
 
 import numpy as np
-from measuring import cpu_seconds
+from measuring import CPU, Row, cpu_seconds
 from scipy.stats import norm
 
 import asvfi
 
-TRUE = {"gamma": 2.6, "delta": 0.05, "sigma": 0.013}
+TRUE = {"delta": 0.05, "sigma": 0.013, "gamma": 2.6}
 RANGES = {"gamma": (1, 4), "delta": (0.04, 0.09), "sigma": (0.005, 0.02)}
 TARGETS = {
     "investment": {"expression": "total(investment) / total(capital)", "statistic": "mean"},
@@ -22,17 +22,18 @@ TARGETS = {
 }
 
 
-def many_sectors():
-    solution = asvfi.solve("growth", sectors=500, progress=False)
-    fast, seconds = cpu_seconds(lambda: solution.simulate(200, 32))
-    exact, (_, slow) = cpu_seconds(lambda: solution.simulate(200, 32, tolerance=0), 2)
+def many_sectors(sectors, periods):
+    solution = asvfi.solve("growth", sectors=sectors, progress=False)
+    fast, times = cpu_seconds(lambda: solution.simulate(periods, 32))
+    exact, (_, slow) = cpu_seconds(lambda: solution.simulate(periods, 32, tolerance=0), 2)
     gap = max(float(abs(fast[name] / exact[name] - 1).max()) for name in fast)
-    print(
-        f"500 sectors, 32 x 200: first {seconds[0]:.2f} s, later {seconds[1]:.2f} s, exact {slow:.2f} s, gap {gap:.1e}"
-    )
+    size = f"{sectors} sectors, 32 x {periods} periods"
+    for call, seconds in zip(("first call", "warm"), times, strict=True):
+        yield Row(f"`simulate`, {call}, largest gap to the exact paths", size, CPU, seconds, error=gap)
+    yield Row("`simulate`, exact", size, CPU, slow)
 
 
-def true_buffer_stock(points=2500, incomes=105, sweeps=1500):
+def true_buffer_stock(points, incomes, sweeps):
     """Each variable's mean, standard deviation and autocorrelation, by endogenous grid points and a histogram."""
     a, y = 60 * np.linspace(0, 1, points) ** 3, np.linspace(-1.3, 1.3, incomes)[:, None]
     moves = norm.pdf((y.T - 0.9 * y) / 0.1)
@@ -60,33 +61,36 @@ def true_buffer_stock(points=2500, incomes=105, sweeps=1500):
         yield name, np.array([np.sum(mass * x), variance**0.5, np.sum(forward(mass * centred) * centred) / variance])
 
 
-def buffer_stock():
+def buffer_stock(small):
     model = f"{Path(__file__).parents[1]}/examples/buffer_stock.py:model"
-    solution, truth = asvfi.solve(model, sectors=1, progress=False), dict(true_buffer_stock())
-    print("buffer_stock, true mean, std and autocorrelation:", truth)
-    for seed in range(3):
-        found, (seconds, _) = cpu_seconds(lambda seed=seed: solution.moments(seed=seed), 1)
+    solution = asvfi.solve(model, sectors=1, progress=False, accuracy={"target": 1e-3} if small else {})
+    truth = dict(true_buffer_stock(*(300, 35, 300) if small else (2500, 105, 1500)))
+    options = {"precision": 0.02} if small else {}
+    for seed in range(1 if small else 3):
+        found, (seconds, _) = cpu_seconds(lambda seed=seed: solution.moments(seed=seed, **options), 1)
         gap = max(np.abs(found[name].values[:3, 0] / true - 1).max() for name, true in truth.items())
-        print(f"seed {seed}: mean assets {found['assets'].values[0, 0]:.4f}, largest gap {gap:.2%}, {seconds:.1f} s")
+        job = f"`moments` of buffer_stock, {'warm' if seed else 'first call'}, largest relative error"
+        yield Row(job, f"seed {seed}", CPU, seconds, error=gap)
 
 
-def calibration():
-    """The targets come from other shocks than the calibration's own."""
-    solution, targets = asvfi.solve("growth", sectors=10, parameters=TRUE, progress=False), {}
-    for name, target in TARGETS.items():
+def calibration(sectors, count, seeds, precision):
+    """Of the first `count` parameters. The targets come from other shocks than the calibration's own."""
+    true, targets = dict([*TRUE.items()][:count]), {}
+    solution = asvfi.solve("growth", sectors=sectors, parameters=true, progress=False)
+    for name, target in [*TARGETS.items()][:count]:
         options = {key: target[key] for key in ("log", "reference") if key in target}
-        found = solution.moments(expressions={name: target["expression"]}, seed=99, precision=1e-3, **options)
+        found = solution.moments(expressions={name: target["expression"]}, seed=99, precision=precision, **options)
         targets[name] = target | {"value": float(found[name].sel(statistic=target["statistic"]).mean())}
-    given = {"sectors": 10, "uncertain": {name: {"low": low, "high": high} for name, (low, high) in RANGES.items()}}
-    for seed in range(3):
-        found, (seconds, _) = cpu_seconds(
-            lambda s=seed: asvfi.calibrate(**given, targets=targets, seed=s, progress=False), 1
-        )
-        gaps = ", ".join(f"{name} {value / TRUE[name] - 1:+.2%}" for name, value in found.parameters.items())
-        print(f"calibration, seed {seed}: {gaps}; {seconds:.1f} s")
+    ranges = {name: {"low": low, "high": high} for name, (low, high) in RANGES.items() if name in true}
+    given = {"sectors": sectors, "uncertain": ranges, "targets": targets, "precision": precision, "progress": False}
+    for seed in range(seeds):
+        found, (seconds, _) = cpu_seconds(lambda seed=seed: asvfi.calibrate(**given, seed=seed), 1)
+        gap = max(abs(value / true[name] - 1) for name, value in found.parameters.items())
+        job = f"`calibrate` {', '.join(true)}, largest relative error"
+        yield Row(job, f"{sectors} sectors, seed {seed}", CPU, seconds, error=gap)
 
 
-if __name__ == "__main__":
-    many_sectors()
-    buffer_stock()
-    calibration()
+def measure(small):
+    yield from many_sectors(*(2, 50) if small else (500, 200))
+    yield from buffer_stock(small)
+    yield from calibration(*(1, 1, 1, 0.01) if small else (10, 3, 3, 0.001))

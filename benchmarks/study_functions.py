@@ -1,37 +1,38 @@
-"""AutoSurrogate on a file of test functions: its error and time beside the peers', and whether its claims hold.
+"""AutoSurrogate on values alone: its error and time beside scikit-learn's GP, and whether its claims hold.
 
-.venv/bin/python benchmarks/study_functions.py FILE [NAME...]
-
-FILE defines FUNCTIONS, {name: (function of (points, inputs), distributions)}, and PEER, {name: the best peer's error}.
+The functions are the built-in ones, or those of a file that defines FUNCTIONS, {name: (function of (points, inputs),
+distributions)}, and perhaps PEER, {name: the best peer's error}. Errors are over the output's standard deviation.
 """
 
 import runpy
-import sys
-import time
 import warnings
+from functools import partial
 
 import numpy as np
+from measuring import CPU, Figure, Row, cpu_seconds
+from scipy import stats
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
-from threadpoolctl import threadpool_limits
 
 import asvfi
+from asvfi.study.functions import BUILT_IN
 from asvfi.surrogates.checks import rms
 from asvfi.surrogates.inputs import Inputs, design
 
 SEEDS, MEDIAN_SEEDS, CAP = 10, 3, 10
-
-
-def timed(fit, *data):
-    started = time.process_time()
-    return fit(*data), time.process_time() - started
+FUNCTIONS = {
+    name: (lambda X, evaluate=evaluate: evaluate(X)[0], [stats.uniform(low, high - low)] * inputs)
+    for name, (evaluate, inputs, low, high) in BUILT_IN.items()
+}
 
 
 def scikit_learn(X, y):
-    """A length scale for each standardised input, a noise level, and no restarts."""
+    """Its predictor: a length scale for each standardised input, a noise level, and no restarts."""
     kernel = ConstantKernel() * RBF(np.full(X.shape[1], np.sqrt(X.shape[1]))) + WhiteKernel(1e-4, (1e-10, 1))
+    centre, spread = X.mean(axis=0), X.std(axis=0)
     with warnings.catch_warnings(action="ignore"):
-        return GaussianProcessRegressor(kernel, normalize_y=True).fit((X - X.mean(axis=0)) / X.std(axis=0), y)
+        process = GaussianProcessRegressor(kernel, normalize_y=True).fit((X - centre) / spread, y)
+    return lambda points: process.predict((points - centre) / spread)
 
 
 def pairs(inputs, count):
@@ -46,47 +47,41 @@ def totals(function, first, second):
     return np.mean(np.square(changes), axis=1) / 2 / values.var()
 
 
-def measure(function, distributions):
-    """Rows of: error over the spread, seconds, claimed over true error, and the share of indices covered."""
-    inputs, rows = Inputs(distributions), []
-    count, test = 400 if len(inputs) >= 100 else 200, inputs.sample("random", 20_000, 999)
+def compare(name, function, distributions, small):
+    """The row, and by seed the claimed over the true error and the share of total indices inside their intervals."""
+    inputs, ours, theirs, claims = Inputs(distributions), [], [], []
+    count, test = 400 if len(inputs) >= 100 else 200, inputs.sample("random", 2000 if small else 20_000, 999)
     truth, few = function(test), pairs(inputs, 2**13)
-    rough, fine = totals(function, *few), totals(function, *pairs(inputs, 2**18 if len(inputs) < 50 else 2**15))
-    for seed in range(SEEDS):
+    many = few if small else pairs(inputs, 2**18 if len(inputs) < 50 else 2**15)
+    rough, fine = totals(function, *few), totals(function, *many)
+    for seed in range(1 if small else SEEDS):
         X = inputs.sample("sobol", count, seed)
-        fitted, seconds = timed(asvfi.AutoSurrogate(distributions).fit, X, function(X))
+        fitted, (seconds, _) = cpu_seconds(partial(asvfi.AutoSurrogate(distributions).fit, X, function(X)), 1)
         error, found = rms(fitted.predict(test) - truth), fitted.sensitivity()
         miss = found["sobol_total"] - fine
         if found.attrs["method"] == "coefficients":  # exact for the surrogate, so sampling errors cancel in this
             (candidate,), standard = fitted.candidates_, [inputs.standard(points) for points in few]
             miss = np.mean(candidate.changes(*standard) ** 2, axis=1) / 2 / candidate.values(standard[0]).var() - rough
         covered = np.mean(np.abs(miss) <= 1.96 * found["sobol_total_error"].to_numpy())
-        rows.append([error / truth.std(), seconds, fitted.validation_error_ / error, covered])
-    return np.array(rows), timed(scikit_learn, X, function(X))[1]
+        claims.append([fitted.validation_error_ / error, covered])
+        if seed < MEDIAN_SEEDS:
+            predict, (peer_seconds, _) = cpu_seconds(partial(scikit_learn, X, function(X)), 1)
+            ours.append([seconds, error / truth.std()])
+            theirs.append([peer_seconds, rms(predict(test) - truth) / truth.std()])
+    (seconds, error), size = np.median(ours, axis=0), f"{len(inputs)} inputs"
+    return Row(name, size, CPU, seconds, np.nan, error, "scikit-learn", *np.median(theirs, axis=0)), np.array(claims)
 
 
-def main(file, *names):
-    given, results = runpy.run_path(file), []
-    print("| Function | Error | Best peer's | Seconds | scikit-learn's | Claimed / true error | Within 2 | Covered |")
-    for name in names or given["FUNCTIONS"]:
-        rows, theirs = measure(*given["FUNCTIONS"][name])
-        error, seconds, ratios = np.median(rows[:MEDIAN_SEEDS, 0]), np.median(rows[:, 1]), rows[:, 2]
-        honest, peer = np.mean((ratios > 0.5) & (ratios < 2)), given["PEER"][name]
-        results.append(
-            [np.log(min(peer / error, CAP)), seconds, theirs, honest, np.mean(ratios <= 0.5), rows[:, 3].mean()]
-        )
-        print(
-            f"| `{name}` | {error:.1e} | {peer:.1e} | {seconds:.2f} | {theirs:.2f} | {np.median(ratios):.2f} "
-            f"({ratios.min():.2f} to {ratios.max():.1f}) | {honest:.0%} | {rows[:, 3].mean():.0%} |",
-            flush=True,
-        )
-    gain, seconds, theirs, honest, low, covered = np.mean(results, axis=0)
-    print(
-        f"{np.exp(gain):.1f} times as accurate; {seconds:.2f} s a fit against {theirs:.2f} s; claims within a factor "
-        f"of two {honest:.0%}, too low {low:.0%}; indices covered {covered:.1%}"
-    )
-
-
-if __name__ == "__main__":
-    with threadpool_limits(1):
-        main(*sys.argv[1:])
+def measure(small, file):
+    given, gains, claims = runpy.run_path(str(file)) if file else {"FUNCTIONS": FUNCTIONS}, [], []
+    for name, (function, distributions) in [*given["FUNCTIONS"].items()][: 1 if small else None]:
+        row, own = compare(name, function, distributions, small)
+        yield row
+        for label, value in zip(("least", "median", "most"), np.quantile(own[:, 0], [0, 0.5, 1]), strict=True):
+            yield Figure(f"{name}: claimed over true error, {label}", value)
+        yield Figure(f"{name}: claims within a factor of two, in percent", 100 * np.mean(abs(np.log2(own[:, 0])) < 1))
+        yield Figure(f"{name}: total indices inside their 95% intervals, in percent", 100 * own[:, 1].mean())
+        gains.append(min(given.get("PEER", {}).get(name, row.peer_error) / row.error, CAP))
+        claims += list(own[:, 0])
+    yield Figure(f"Times as accurate as the best peer: geometric mean, each capped at {CAP}", stats.gmean(gains))
+    yield Figure("Claims below half the true error, in percent", 100 * np.mean(np.array(claims) <= 0.5))
