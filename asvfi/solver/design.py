@@ -4,8 +4,6 @@ A range says where accuracy is promised. The value there rests on the value at e
 squares policy evaluation contracts only if those are fitted too.
 """
 
-from itertools import product
-
 import numpy as np
 
 from asvfi.bellman.box import Box, draw_states
@@ -36,8 +34,6 @@ TRUSTED = 3.0
 """A path ends where a controlled state's coordinate passes this, since the policy there is pure extrapolation."""
 DOUBTFUL, DOUBT_FACTOR = 0.02, 5.0
 """It also ends beyond the fit's axes at a residual above this, and so many times the usual one."""
-SAFE_SHOCK = 6.0
-"""And within this many standard deviations of where the model is undefined, since the value is rough there."""
 INSIDE_WEIGHT = 0.1
 """The chance of picking a later state inside the box, relative to one outside it."""
 ACTIVE_SHARE = 0.25
@@ -65,19 +61,6 @@ def _trusted(bellman: Bellman, fitted: ValueFunction, states: States) -> Array:
         found &= ((values > min(axis.at(-TRUSTED), roomy.low)) & (values < max(axis.at(TRUSTED), roomy.high))).all(
             axis=1
         )
-    return found
-
-
-def _exposed(bellman: Bellman, states: States, choice: Choice) -> Array:
-    """Where a state lies below its range, and so near a singular zero that a large shock would carry it across."""
-    model, found = bellman.model, np.zeros(len(states), bool)
-    for place in model.controlled:
-        axis = bellman.box.own[place]
-        if axis.warp and (below := states.own[:, place] < axis.low).any():
-            for name, sign in product(model.shocks + model.common_shocks, (-1, 1)):
-                with np.errstate(all="ignore"):
-                    ahead = model.advance(states, choice.controls, {name: np.full((1, 1), sign * SAFE_SHOCK)})
-                found |= (below & (ahead.own[:, place] <= 0)).any(axis=1)
     return found
 
 
@@ -128,7 +111,6 @@ def _later(
     for period, (states, choice) in enumerate(walk(bellman, fitted, starts, periods, shocks, going)):
         going &= choice.solved & _trusted(bellman, fitted, states)
         outside = bellman.box.outside(states) > 0
-        going &= ~_exposed(bellman, states, choice)
         visited.append(states[going])
         weight = np.full(len(starts), period) if ergodic else beta ** (period / 2) * (INSIDE_WEIGHT + outside)
         weights.append(weight[going] * (period > 0))

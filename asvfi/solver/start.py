@@ -122,7 +122,7 @@ def _iterated(bellman: Bellman, start: Local, offsets: Array, horizon: float, po
 
 
 def local_solution(bellman: Bellman, rng: np.random.Generator) -> Local:
-    """A quadratic in the declared coordinates, then in powers. If that fails, one in levels, which stays concave.
+    """A quadratic in the declared coordinates, then in powers.
 
     All sectors are offset together, so the curvature is that of the economy as a whole.
     """
@@ -134,13 +134,5 @@ def local_solution(bellman: Bellman, rng: np.random.Generator) -> Local:
     found = _iterated(wide, first, offsets, 1.0, powers=False)
     if not any(axis.warp for axis in box.own):
         return found
-    if (powered := _iterated(wide, found, offsets, np.inf, powers=True)).converged or found.converged:
-        return powered if powered.converged else found
-    levels = _iterated(
-        wide.within(wide.box.mapped(lambda _, axis: replace(axis, warp=0.0, power=0.0))),
-        first,
-        offsets,
-        1.0,
-        powers=False,
-    )
-    return levels if levels.converged else powered
+    powered = _iterated(wide, found, offsets, np.inf, powers=True)
+    return found if found.converged and not powered.converged else powered
