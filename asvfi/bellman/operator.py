@@ -11,10 +11,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from asvfi.bellman.bounds import Limits, find_bounds, finite_parts, interior
+from asvfi.bellman.bounds import Limits, find_bounds, interior
 from asvfi.bellman.box import Box, draw_states
 from asvfi.bellman.lagrangian import border_rows, expand, times, total
 from asvfi.bellman.newton import Newton, Response, constrained_step, least_squares_multipliers
+from asvfi.bellman.poles import natural_limit, singular_at_zero
 from asvfi.bellman.quadrature import Quadrature, Rungs, on_nodes
 from asvfi.models.equations import Array, Equations, States, stack
 from asvfi.models.expressions import is_zero
@@ -127,8 +128,9 @@ def _towards_poles(newton: Newton, axes: list[Axis]) -> tuple[Array, Array]:
     """
     down, either = np.zeros((2, len(newton.controls)))
     for axis, ahead, moves in zip(axes, newton.at.next_states, newton.at.moves, strict=True):
-        if axis.warp > 0 and not is_zero(change := total(list(map(times, moves, newton.controls.swapaxes(0, 1))))):
-            change = change / np.maximum(ahead - axis.pole, NEAR_POLE * (axis.low - axis.pole))
+        if axis.warp and not is_zero(change := total(list(map(times, moves, newton.controls.swapaxes(0, 1))))):
+            side, nearest = np.sign(axis.warp), min(abs(axis.low - axis.pole), abs(axis.high - axis.pole))
+            change = side * change / np.maximum(side * (ahead - axis.pole), NEAR_POLE * nearest)
             down, either = np.maximum(down, -change.min(axis=1)), np.maximum(either, np.abs(change).max(axis=1))
     return down, either
 
@@ -144,9 +146,9 @@ class Bellman:
         probe = States.join([centre, draw_states(model, self.box, _PROBES, np.random.default_rng(0))])
         with np.errstate(all="ignore"):
             self.scale = self._scales(centre)
-            self.box = self.box.mapped(lambda place, axis: self._unless_regular(place, axis, centre))
-            self.spread = self._spreads(centre)
             self.bounds = find_bounds(model, probe, self.guess(probe))
+            self.box = self.box.mapped(lambda place, axis: self._from_pole(place, axis, centre))
+            self.spread = self._spreads(centre)
 
     def _scales(self, centre: States) -> Array:
         model = self.model
@@ -170,16 +172,13 @@ class Bellman:
             scale[place] = ratio if 0 < ratio < np.inf else 1.0
         return scale
 
-    def _unless_regular(self, place: int, axis: Axis, centre: States) -> Axis:
-        """A controlled state is treated in logs only if the model is singular at zero. Else it may get there."""
-        if place not in self.model.controlled or not axis.warp:
+    def _from_pole(self, place: int, axis: Axis, centre: States) -> Axis:
+        """A controlled state is treated in logs only if it has a pole. Else it may get to zero, and beyond."""
+        model = self.model
+        if place not in model.controlled or (axis.warp and singular_at_zero(model, place, centre, self.guess)):
             return axis
-        zero = States(centre.own.copy(), centre.shared)
-        zero.own[:, place] = 0.0
-        regular = finite_parts(self.model, zero, self.guess(zero)) | ~finite_parts(
-            self.model, centre, self.guess(centre)
-        )
-        return Axis(axis.low, axis.high) if regular.all() else axis
+        pole = natural_limit(model, self.bounds, place, axis, centre, self.guess(centre))
+        return Axis(axis.low, axis.high, 0.0 if pole is None else (axis.high - axis.low) / (axis.low - pole))
 
     def _spreads(self, centre: States) -> list[float]:
         """How far one standard deviation of the shocks moves each state: in its log, if it is treated in logs."""
@@ -188,15 +187,16 @@ class Bellman:
         for name in model.shocks + model.common_shocks:
             moved = model.advance(centre, guess, {name: np.ones((1, 1))}).columns()
             squares += [np.mean((after - before) ** 2) for before, after in zip(still, moved, strict=True)]
-        units = [axis.at(0.0) if axis.warp else 1.0 for axis in self.box.axes]
+        units = [abs(axis.at(0.0) - axis.pole) if axis.warp else 1.0 for axis in self.box.axes]
         return np.nan_to_num(np.sqrt(squares) / units).tolist()
 
     def roomy(self, place: int, axis: Axis) -> Axis:
         """A state's axis with room at each end for one period's move, however narrow its range is."""
-        if self.box.axes[place].warp and axis.low > 0:
-            factor = np.exp(max(SHOCK_ROOM * self.spread[place], LEAST_ROOM))
-            return axis.between(axis.low / factor, axis.high * factor)
-        room = SHOCK_ROOM * self.spread[place] * (abs(axis.high) if self.box.axes[place].warp else 1)
+        first, ends = self.box.axes[place], np.array([axis.low, axis.high])
+        if first.warp and (first.warp * (ends - first.pole) > 0).all():
+            factor = np.exp(np.sign(first.warp) * max(SHOCK_ROOM * self.spread[place], LEAST_ROOM))
+            return axis.between(*(first.pole + (ends - first.pole) * [1 / factor, factor]).tolist())
+        room = SHOCK_ROOM * self.spread[place] * (np.abs(ends - first.pole).max() if first.warp else 1)
         return axis.between(axis.low - room, axis.high + room)
 
     def under(self, rungs: Rungs) -> Self:

@@ -29,7 +29,7 @@ EXACT = 1e-4
 
 
 def with_powers(axes: list[Axis], sample: Sample) -> list[Axis]:
-    """Each warped axis with the power that best fits the marginal value along it, if that keeps one sign.
+    """Each axis that is warped, or has a power, with the power that best fits the marginal value along it, if that keeps one sign.
 
     The regression has a fixed effect for each sector and, where the sectors' states differ, for each point.
     """
@@ -44,7 +44,7 @@ def with_powers(axes: list[Axis], sample: Sample) -> list[Axis]:
     design, found = np.column_stack([centred(at.t) for at in where]), []
     for place, (axis, at) in enumerate(zip(axes, where, strict=True)):
         power = 0.0
-        if axis.warp > 0 and (slopes := sample.gradients[:, place] / at.slope).min() * slopes.max() > 0:
+        if (axis.warp or axis.power) and (slopes := sample.gradients[:, place] / at.slope).min() * slopes.max() > 0:
             power = float(np.linalg.lstsq(design.T @ design, design.T @ centred(np.log(np.abs(slopes))))[0][place])
         found.append(replace(axis, power=power * (abs(power) > LEAST_POWER)))
     return found
@@ -60,7 +60,10 @@ def best_axes(
     """
     terms = max(min(sizes.terms // SEARCH_SHARE, MOST_SEARCH_TERMS), min(sizes.terms, LEAST_TRIAL_TERMS))
     trial = Trial(model, box, loadings, sample, sizes, terms)
-    plain = with_powers(box.own, trial.sample)
+    exponential = [
+        axis if used.warp else replace(axis, power=used.power) for axis, used in zip(box.own, current, strict=True)
+    ]
+    plain = with_powers(exponential, trial.sample)
 
     def misfit(axes: list[Axis]) -> float:
         lifting, means = trial.lifting(axes, 1)
@@ -70,7 +73,8 @@ def best_axes(
     def allowed(place: int, axis: Axis) -> Axis:
         """A pole beyond an end that the economy crosses would hold it back, unless a bound makes a wall there."""
         given, spanned = declared[place], plain[place]
-        crossed = spanned.low < given.low if axis.warp > spanned.warp else axis.warp < 0 and spanned.high > given.high
+        below = axis.warp > max(spanned.warp, 0) and spanned.low < given.low
+        crossed = below or (axis.warp < min(spanned.warp, 0) and spanned.high > given.high)
         return spanned if crossed and not kinked else axis
 
     declared = Box.declared(model).own
@@ -80,7 +84,8 @@ def best_axes(
     best = with_powers(
         [allowed(n, axis.between(plain[n].low, plain[n].high)) for n, axis in enumerate(current)], trial.sample
     )
-    least = default if np.allclose([axis.warp for axis in plain], [axis.warp for axis in best]) else misfit(best)
+    unchanged = np.allclose(*([(axis.warp, axis.power) for axis in axes] for axes in (plain, best)))
+    least = default if unchanged else misfit(best)
     for place in movable:
         axis, incumbent = best[place], WORTHWHILE * least
         for warp in np.expm1(np.log1p(axis.warp) + np.array(PILOT_WARP_STEPS if sizes.pilot else WARP_STEPS)).tolist():

@@ -10,12 +10,12 @@ from math import comb
 
 import numpy as np
 
-from asvfi.bellman.box import Box
+from asvfi.bellman.box import Box, draw_states
 from asvfi.bellman.operator import SMALL_MOVE, Bellman, Choice
 from asvfi.models.equations import Array, States
 from asvfi.parallel import World
 from asvfi.solver.coordinates import with_powers
-from asvfi.solver.design import hull
+from asvfi.solver.design import doubts, hull
 from asvfi.solver.fitting import NormalEquations, Sample, first_prior, quadratic
 from asvfi.solver.iteration import HORIZON_FACTOR, SHORTEST_HORIZON, WORSE, Iteration
 from asvfi.solver.sweep import Sweeper
@@ -33,6 +33,7 @@ TOLERANCE = 3e-2
 SETTLED_MOVE = 0.01
 """The iteration goes on while the states leave the box by more than this share of the way that they have come."""
 MOST_SWEEPS = 30
+PROBES = 16
 _NO_NOISE = 1e-10
 
 
@@ -121,8 +122,15 @@ def _iterated(bellman: Bellman, start: Local, offsets: Array, horizon: float, po
     return served
 
 
+def _drifting(bellman: Bellman, fitted: ValueFunction, states: States) -> list[int]:
+    """The states in levels that the policy moves the same way, wherever it starts."""
+    moves = bellman.model.advance(states, bellman.choose(fitted, states).controls).own - states.own
+    places = (place for place in bellman.model.controlled if not bellman.box.own[place].warp)
+    return [place for place in places if np.ptp(np.sign(moves[:, place])) == 0]
+
+
 def local_solution(bellman: Bellman, rng: np.random.Generator) -> Local:
-    """A quadratic in the declared coordinates, then in powers.
+    """A quadratic in the declared coordinates, then in powers, and in exponentials if a state in levels drifts.
 
     All sectors are offset together, so the curvature is that of the economy as a whole.
     """
@@ -132,7 +140,15 @@ def local_solution(bellman: Bellman, rng: np.random.Generator) -> Local:
     wide = _on_wide_axes(bellman)
     first = Local(bowl(bellman), _around(wide.box, box.centre(1, sectors), offsets))
     found = _iterated(wide, first, offsets, 1.0, powers=False)
-    if not any(axis.warp for axis in box.own):
+    if any(axis.warp for axis in box.own):
+        powered = _iterated(wide, found, offsets, np.inf, powers=True)
+        found = found if found.converged and not powered.converged else powered
+    if all(box.own[place].warp for place in bellman.model.controlled):
         return found
-    powered = _iterated(wide, found, offsets, np.inf, powers=True)
-    return found if found.converged and not powered.converged else powered
+    rough, probes = bellman.rough(), draw_states(bellman.model, box, PROBES, np.random.default_rng(0))
+    if not (drifting := _drifting(rough, found.fitted, probes)):
+        return found
+    marked = wide.box.mapped(lambda place, axis: replace(axis, power=1.0) if place in drifting else axis)
+    exponential = _iterated(wide.within(marked), found, offsets, 1.0, powers=True)
+    plain, new = (np.mean(doubts(one.fitted, probes, rough.choose(one.fitted, probes))) for one in (found, exponential))
+    return exponential if exponential.converged and new < plain / WORSE else found

@@ -34,7 +34,8 @@ class Location:
 class Axis:
     """Maps [low, high] to [-1, 1], through log(1 + warp * u) of the position u in [0, 1] unless `warp` is 0.
 
-    Beyond the ends of an axis with a `power`, the coordinate is exp(power t) up to scale: a power of the state.
+    Beyond the ends of an axis with a `power`, the coordinate is exp(power t) up to scale: a power of the state or,
+    with no warp, an exponential.
     The axis of a Markov chain holds only its `levels`, whose coordinates go by their rank, and has no slope.
     """
 
@@ -86,7 +87,9 @@ class Axis:
         """The same coordinate over another range. If that holds the pole, it is the same warp that is kept."""
         if self.levels:
             return self
-        if not self.warp or (low - self.pole) * (high - self.pole) <= 0:
+        if not self.warp:
+            return Axis(low, high, 0.0, self.power * (high - low) / (self.high - self.low))
+        if (low - self.pole) * (high - self.pole) <= 0:
             return Axis(low, high, self.warp)
         warp = (high - low) / (low - self.pole)
         return Axis(low, high, warp, self.power * np.log1p(warp) / np.log1p(self.warp))

@@ -15,8 +15,8 @@ from asvfi.value.axis import Array, Axis
 from asvfi.value.function import Basis
 from asvfi.value.lifting import batches
 
-SMALL_GRADIENT = 0.03
-"""Where the gradient passes through zero, errors are relative to at least this share of its median size."""
+SMALL_GRADIENT = 0.3
+"""Where the gradient passes through zero, errors are relative to at least this share of its mean size."""
 
 
 def widths(axes: list[Axis]) -> Array:
@@ -27,7 +27,7 @@ def point_weights(axes: list[Axis], gradients: Array) -> Array:
     """Weights (points,) that make errors relative to the size of each gradient, (points, axes, blocks)."""
     size = np.sqrt(np.mean((gradients * widths(axes)) ** 2, axis=(1, 2)))
     never_zero = (gradients.min(axis=0) * gradients.max(axis=0) > 0).any()
-    return 1 / (size if never_zero else np.hypot(size, SMALL_GRADIENT * np.median(size) or 1.0))
+    return 1 / (size if never_zero else np.hypot(size, SMALL_GRADIENT * size.mean() or 1.0))
 
 
 def gradient_weights(axes: list[Axis], weights: Array, blocks: int) -> Array:
