@@ -15,14 +15,12 @@ from asvfi.solution.euler import euler_errors, value_errors
 from asvfi.solver import checkpoints
 from asvfi.solver.checkpoints import Variables, scalars
 from asvfi.solver.diagnosis import convex_state, explain_failures
-from asvfi.solver.lookahead import Lookahead
+from asvfi.solver.lookahead import LEAST_CLAIM, Lookahead
 from asvfi.solver.records import Candidate
 from asvfi.solver.refinement import measure
 
 BINS = np.arange(-16, 1.01, 0.25)
 """Edges of the histogram of log10 Euler errors."""
-LEAST_CLAIM = 1e-6
-"""No smaller policy error is claimed: below it, what is left comes from events too rare for the paths to meet."""
 LATER, LATEST = 1 / 3, 3 / 4
 """The shares of the paths after which their errors are measured, and how far they lie outside the box."""
 

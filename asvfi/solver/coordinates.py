@@ -24,6 +24,7 @@ MARGIN_RESIDUALS = (1e-4, 3e-3)
 """The GP extrapolates better than a line only where it fits closely. The margin fades between these residuals."""
 WORTHWHILE = 0.8
 """A warp is changed only if that cuts the misfit to this share."""
+NEARING = 0.5
 EXACT = 1e-4
 """A small basis that fits this well needs no other coordinate."""
 
@@ -50,6 +51,12 @@ def with_powers(axes: list[Axis], sample: Sample) -> list[Axis]:
     return found
 
 
+def nears_pole(spanned: Axis, given: Axis) -> bool:
+    """Whether the `spanned` range goes much of the way from the `given` one to its own pole."""
+    near, far = (min(abs(axis.low - spanned.pole), abs(axis.high - spanned.pole)) for axis in (spanned, given))
+    return near < NEARING * far
+
+
 def best_axes(
     model: Equations, box: Box, current: list[Axis], loadings: Loadings, sample: Sample, sizes: Sizes, kinked: bool
 ) -> Box:
@@ -71,11 +78,14 @@ def best_axes(
         return normal.misfit(prior)
 
     def allowed(place: int, axis: Axis) -> Axis:
-        """A pole beyond an end that the economy crosses would hold it back, unless a bound makes a wall there."""
+        """A pole beyond an end that the economy crosses would hold it back, unless a bound makes a wall there.
+
+        One that the economy heads for stays where it is.
+        """
         given, spanned = declared[place], plain[place]
         below = axis.warp > max(spanned.warp, 0) and spanned.low < given.low
         crossed = below or (axis.warp < min(spanned.warp, 0) and spanned.high > given.high)
-        return spanned if crossed and not kinked else axis
+        return spanned if (crossed and not kinked) or nears_pole(spanned, given) else axis
 
     declared = Box.declared(model).own
     movable = [place for place in model.controlled if not (sizes.features and box.own[place].warp)]

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from asvfi.bellman.box import Box, draw_states
+from asvfi.bellman.box import draw_states
 from asvfi.bellman.lagrangian import border_rows
 from asvfi.bellman.newton import Response
 from asvfi.bellman.operator import Bellman, Choice, assign
@@ -31,12 +31,16 @@ from asvfi.value.regression import widths
 HORIZON_SHARE = 0.7
 """Paths look ahead for at least this share of 1 / (1 - beta), and so see at least half of an error that never fades."""
 MOST_PERIODS = 600
-LONGEST_TAIL, DRIFTING_TAIL, DRIFTING_SHARE = 0.7, 1e-3, 0.5
+LONGEST_TAIL, DRIFTING_TAIL = 0.7, 1e-3
 """They go further if more of the marginal value than this comes from beyond their end.
 
-The second limit holds while most of them end outside the box but among the data. There a fit can meet the Bellman
-equation for many periods and still be wrong, by a bubble that shows only where its data end.
+The second limit holds while any drift away from the box. There a fit can meet the Bellman equation for many
+periods and still be wrong, by a bubble that shows only where its data end. So the tail must also be below the error.
 """
+LEAST_CLAIM = 1e-6
+"""No smaller policy error is claimed: below it, what is left comes from events too rare for the paths to meet."""
+OUTWARD_SHARE, LEAST_DRIFT = 0.8, 1e-3
+"""Paths drift if this share of their late moves beyond an end lead outwards, and one goes that share of the range."""
 LENGTHENING = (2.0, 4.0)
 HOPELESS = 1e-2
 """An error this large needs no longer paths."""
@@ -276,6 +280,20 @@ def _look(
     return found, float(np.median(world.concatenate(np.concatenate(tails))))
 
 
+def _drifts(bellman: Bellman, found: Lookahead) -> bool:
+    """Whether the policy, without shocks, keeps leading away from an end of the box in the later half of the paths."""
+    late = (np.arange(len(found.visited)) % found.periods >= found.periods / 2) & found.chosen.solved
+    states = found.visited[late]
+    moves = bellman.model.advance(states, found.chosen.controls[late]).own - states.own
+    for place in bellman.model.controlled:
+        axis, values = bellman.box.own[place], states.own[:, place]
+        for outwards in (-moves[:, place][values < axis.low], moves[:, place][values > axis.high]):
+            far = outwards.max(initial=0) * found.periods > LEAST_DRIFT * (axis.high - axis.low)
+            if far and np.mean(outwards > 0) > OUTWARD_SHARE:
+                return True
+    return False
+
+
 def look_ahead(
     bellman: Bellman, fitted: ValueFunction, settings: AccuracySettings, seed: int, world: World, burn_in: int = 0
 ) -> Lookahead:
@@ -283,11 +301,10 @@ def look_ahead(
     beta, later = float(bellman.model.discount(bellman.box.centre(1, 1))[0]), max(settings.periods // 3, burn_in)
     ahead = max(settings.periods - settings.periods // 3, min(int(HORIZON_SHARE / (1 - beta)), MOST_PERIODS))
     first, tail = _look(bellman, fitted, settings.paths, later, ahead, seed, world)
-    found, trained = first, Box(fitted.basis.lifting.axes, bellman.box.shared)
+    found = first
     while ahead < MOST_PERIODS and found.error < HOPELESS:
-        ends = found.visited[found.periods - 1 :: found.periods]
-        drifts = bellman.box.outside(ends).mean() > DRIFTING_SHARE > trained.outside(ends).mean()
-        if tail <= (wanted := DRIFTING_TAIL if drifts else LONGEST_TAIL):
+        drifts = _drifts(bellman, found)
+        if tail <= (wanted := np.clip(found.error, LEAST_CLAIM, DRIFTING_TAIL) if drifts else LONGEST_TAIL):
             break
         ahead = int(min(np.clip(np.log(wanted) / np.log(min(tail, LONGEST_TAIL)), *LENGTHENING) * ahead, MOST_PERIODS))
         found, tail = _look(bellman, fitted, settings.paths, later, ahead, seed, world)
