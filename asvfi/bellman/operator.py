@@ -129,8 +129,8 @@ def _towards_poles(newton: Newton, axes: list[Axis]) -> tuple[Array, Array]:
     down, either = np.zeros((2, len(newton.controls)))
     for axis, ahead, moves in zip(axes, newton.at.next_states, newton.at.moves, strict=True):
         if axis.warp and not is_zero(change := total(list(map(times, moves, newton.controls.swapaxes(0, 1))))):
-            side, nearest = np.sign(axis.warp), min(abs(axis.low - axis.pole), abs(axis.high - axis.pole))
-            change = side * change / np.maximum(side * (ahead - axis.pole), NEAR_POLE * nearest)
+            side = np.sign(axis.warp)
+            change = side * change / np.maximum(side * (ahead - axis.pole), NEAR_POLE * axis.clearance)
             down, either = np.maximum(down, -change.min(axis=1)), np.maximum(either, np.abs(change).max(axis=1))
     return down, either
 

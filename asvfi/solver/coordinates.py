@@ -25,6 +25,7 @@ MARGIN_RESIDUALS = (1e-4, 3e-3)
 WORTHWHILE = 0.8
 """A warp is changed only if that cuts the misfit to this share."""
 NEARING = 0.5
+"""The economy heads for a pole if it gets within this share of the declared range's distance from it."""
 EXACT = 1e-4
 """A small basis that fits this well needs no other coordinate."""
 
@@ -49,12 +50,6 @@ def with_powers(axes: list[Axis], sample: Sample) -> list[Axis]:
             power = float(np.linalg.lstsq(design.T @ design, design.T @ centred(np.log(np.abs(slopes))))[0][place])
         found.append(replace(axis, power=power * (abs(power) > LEAST_POWER)))
     return found
-
-
-def nears_pole(spanned: Axis, given: Axis) -> bool:
-    """Whether the `spanned` range goes much of the way from the `given` one to its own pole."""
-    near, far = (min(abs(axis.low - spanned.pole), abs(axis.high - spanned.pole)) for axis in (spanned, given))
-    return near < NEARING * far
 
 
 def best_axes(
@@ -85,7 +80,8 @@ def best_axes(
         given, spanned = declared[place], plain[place]
         below = axis.warp > max(spanned.warp, 0) and spanned.low < given.low
         crossed = below or (axis.warp < min(spanned.warp, 0) and spanned.high > given.high)
-        return spanned if (crossed and not kinked) or nears_pole(spanned, given) else axis
+        nearing = spanned.clearance < NEARING * spanned.between(given.low, given.high).clearance
+        return spanned if (crossed and not kinked) or nearing else axis
 
     declared = Box.declared(model).own
     movable = [place for place in model.controlled if not (sizes.features and box.own[place].warp)]

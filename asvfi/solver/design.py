@@ -53,7 +53,8 @@ def own_coordinates(box: Box, fitted: ValueFunction) -> Box:
     return Box([used.between(given.low, given.high) if used.warp else given for used, given in axes], box.shared)
 
 
-def _trusted(bellman: Bellman, fitted: ValueFunction, states: States) -> Array:
+def trusted(bellman: Bellman, fitted: ValueFunction, states: States) -> Array:
+    """Where (points,) the states are not far beyond the fit's axes."""
     found: Field = np.isfinite(states.own).all(axis=(1, 2)) & np.isfinite(states.shared).all(axis=1)
     for place in bellman.model.controlled:
         axis, values = fitted.basis.lifting.axes[place], states.own[:, place]
@@ -74,7 +75,7 @@ def _successors(bellman: Bellman, fitted: ValueFunction, states: States, rng: np
         ahead = model.advance(
             states[copies], choice.controls[copies], random_shocks(model, len(copies), rng, factor=SHOCK_FACTOR)(0)
         )
-    ahead = ahead[_trusted(bellman, fitted, ahead)]
+    ahead = ahead[trusted(bellman, fitted, ahead)]
     return _picked(ahead, INSIDE_WEIGHT + (bellman.box.outside(ahead) > 0), count, rng)
 
 
@@ -109,7 +110,7 @@ def _later(
     visited, weights, going, reached = [], [], np.ones(len(starts), bool), bellman.box
     shocks = random_shocks(model, len(starts), rng, factor=SHOCK_FACTOR**0.5)
     for period, (states, choice) in enumerate(walk(bellman, fitted, starts, periods, shocks, going)):
-        going &= choice.solved & _trusted(bellman, fitted, states)
+        going &= choice.solved & trusted(bellman, fitted, states)
         outside = bellman.box.outside(states) > 0
         visited.append(states[going])
         weight = np.full(len(starts), period) if ergodic else beta ** (period / 2) * (INSIDE_WEIGHT + outside)

@@ -23,8 +23,9 @@ from asvfi.bellman.paths import random_shocks, walk
 from asvfi.models.equations import Array, States, stack
 from asvfi.parallel import World
 from asvfi.settings import AccuracySettings
-from asvfi.solver.design import own_coordinates
+from asvfi.solver.design import DOUBT_FACTOR, own_coordinates, trusted
 from asvfi.solver.nodes import checking_rungs
+from asvfi.value.axis import NEAR_POLE
 from asvfi.value.function import ValueFunction
 from asvfi.value.regression import widths
 
@@ -41,6 +42,8 @@ LEAST_CLAIM = 1e-6
 """No smaller policy error is claimed: below it, what is left comes from events too rare for the paths to meet."""
 OUTWARD_SHARE, LEAST_DRIFT = 0.8, 1e-3
 """Paths drift if this share of their late moves beyond an end lead outwards, and one goes that share of the range."""
+POLE_MARGIN = 2.0
+"""They end at this many times the distance from a pole at which its logarithm gives way to a parabola."""
 LENGTHENING = (2.0, 4.0)
 HOPELESS = 1e-2
 """An error this large needs no longer paths."""
@@ -100,6 +103,7 @@ class _Paths:
     branches: int
     periods: int
     later: int
+    drifting: bool
 
     def __len__(self) -> int:
         return len(self.states) // (self.branches * self.periods)
@@ -140,9 +144,13 @@ def _simulated(
     branches: int,
     periods: int,
     later: int,
+    drifting: bool,
     rng: np.random.Generator,
 ) -> _Paths:
-    """Branches are antithetic pairs. Those of every second start stay together until `later`."""
+    """Branches are antithetic pairs. Those of every second start stay together until `later`.
+
+    Paths that are `drifting` end where the fit no longer even extrapolates.
+    """
     rows = (branches * mine[:, None] + np.arange(branches)).ravel()
     draw, drawn = random_shocks(bellman.model, len(starts) * branches, rng), []
 
@@ -153,12 +161,17 @@ def _simulated(
         drawn.append({name: sign * values[source] for name, values in draw(period).items()})
         return drawn[-1]
 
-    visited, chosen = zip(*walk(bellman.rough(), fitted, starts[rows // branches], periods, shocks), strict=True)
+    visited, chosen, going = [], [], np.ones(len(rows), bool)
+    for states, choice in walk(bellman.rough(), fitted, starts[rows // branches], periods, shocks, going):
+        visited.append(states)
+        chosen.append(choice)
+        if drifting and len(visited) > later:
+            going &= trusted(bellman, fitted, states)
+            for axis, values in zip(fitted.basis.lifting.axes, states.columns(), strict=False):
+                going &= (np.abs(values - axis.pole) >= POLE_MARGIN * NEAR_POLE * axis.clearance).all(axis=1)
     order = np.arange(periods * len(rows)).reshape(periods, len(rows)).T.ravel()
     realised = {name: np.concatenate([one[name] for one in drawn])[order] for name in drawn[0]}
-    return _Paths(
-        States.join(list(visited))[order], Choice.join(list(chosen))[order], realised, branches, periods, later
-    )
+    return _Paths(States.join(visited)[order], Choice.join(chosen)[order], realised, branches, periods, later, drifting)
 
 
 class Linearised:
@@ -194,6 +207,20 @@ class Linearised:
         return push, rest + self._response[rows].transposed(push)
 
 
+def _undamped(bellman: Bellman, fitted: ValueFunction, states: States, linear: Linearised) -> Array:
+    """Factors (points,) under which large residuals beyond the box fade only as fast as they are discounted.
+
+    The fit's curvature there is in doubt. It can halt a path that should go on, and so make errors seem to fade.
+    """
+    marginal, scale = np.nan_to_num(linear.choice.gradient), widths(fitted.basis.lifting.axes)
+    parts = marginal, linear.back(slice(None), marginal)[1], linear.residual
+    whole, *others = (np.linalg.norm(part * scale, axis=(1, 2)) for part in parts)
+    passed, residual = others / np.maximum(whole, np.finfo(float).tiny)
+    outside = bellman.box.outside(states) > 0
+    doubtful = outside & (residual > DOUBT_FACTOR * np.sqrt(np.mean(residual[~outside] ** 2)))
+    return np.where(doubtful, np.maximum((1 - passed) / (1 - bellman.model.discount(states)), 1), 1)
+
+
 def _corrected(bellman: Bellman, fitted: ValueFunction, paths: _Paths) -> tuple[Choice, Array, Array]:
     """The exact choices along the paths, the true unknowns at their measured rows, and each path's tail.
 
@@ -209,6 +236,9 @@ def _corrected(bellman: Bellman, fitted: ValueFunction, paths: _Paths) -> tuple[
         return linear.back(slice(period, None, paths.periods), error)
 
     marginal = np.nan_to_num(choice.gradient).reshape(-1, paths.periods, *choice.gradient.shape[1:])
+    if paths.drifting:
+        residual = residual * (paths.choice.solved * _undamped(bellman, fitted, states, linear))[:, None, None]
+        marginal = marginal * paths.choice.solved.reshape(-1, paths.periods, 1, 1)
     error, tail, pushes = np.zeros_like(marginal[:, -1]), marginal[:, -1], {}
     for period in reversed(range(paths.periods)):
         pushes[period], error = back(period, error)
@@ -243,7 +273,7 @@ def _relative_errors(bellman: Bellman, used: Array, true: Array, checks: Array, 
 
 
 def _look(
-    bellman: Bellman, fitted: ValueFunction, least: int, later: int, ahead: int, seed: int, world: World
+    bellman: Bellman, fitted: ValueFunction, least: int, later: int, ahead: int, drifting: bool, seed: int, world: World
 ) -> tuple[Lookahead, float]:
     """The errors from paths that go `ahead` periods beyond period `later`, and their median tail."""
     model, rng, periods = bellman.model, np.random.default_rng([seed, 1000]), later + ahead
@@ -252,7 +282,7 @@ def _look(
         draw_states(model, own_coordinates(bellman.box, fitted), count, rng),
         np.arange(count)[world.share(count)],
     )
-    paths = _simulated(bellman, fitted, starts, mine, branches, periods, later, rng)
+    paths = _simulated(bellman, fitted, starts, mine, branches, periods, later, drifting, rng)
 
     finer = bellman.under(checking_rungs(bellman))
     checked = int(np.sum(mine < max(2, FINER_SHARE * count))) * (len(bellman.rule) > 1)
@@ -300,13 +330,13 @@ def look_ahead(
     """Paths start over the box, and are measured there and a third of the way along, or after `burn_in` periods."""
     beta, later = float(bellman.model.discount(bellman.box.centre(1, 1))[0]), max(settings.periods // 3, burn_in)
     ahead = max(settings.periods - settings.periods // 3, min(int(HORIZON_SHARE / (1 - beta)), MOST_PERIODS))
-    first, tail = _look(bellman, fitted, settings.paths, later, ahead, seed, world)
-    found = first
+    first, tail = _look(bellman, fitted, settings.paths, later, ahead, False, seed, world)
+    found, drifts = first, False
     while ahead < MOST_PERIODS and found.error < HOPELESS:
-        drifts = _drifts(bellman, found)
+        drifts = drifts or _drifts(bellman, found)
         if tail <= (wanted := np.clip(found.error, LEAST_CLAIM, DRIFTING_TAIL) if drifts else LONGEST_TAIL):
             break
         ahead = int(min(np.clip(np.log(wanted) / np.log(min(tail, LONGEST_TAIL)), *LENGTHENING) * ahead, MOST_PERIODS))
-        found, tail = _look(bellman, fitted, settings.paths, later, ahead, seed, world)
+        found, tail = _look(bellman, fitted, settings.paths, later, ahead, drifts, seed, world)
     unseen = 1 / (1 - min(tail, LONGEST_TAIL))
     return replace(first, means=found.means * unseen, largest=found.largest * unseen)

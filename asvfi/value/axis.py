@@ -54,6 +54,11 @@ class Axis:
         """Where the logarithm is infinite."""
         return self.low - (self.high - self.low) / self.warp if self.warp else -np.inf
 
+    @property
+    def clearance(self) -> float:
+        """How far the nearer end lies from the pole."""
+        return min(abs(self.low - self.pole), abs(self.high - self.pole))
+
     def locate(self, x: Array) -> Location:
         if self.levels:
             return Location(crowded(np.interp(x, self.levels, np.linspace(-1, 1, len(self.levels)))), 0.0, 0.0, None)

@@ -87,7 +87,7 @@ SAFEGUARDS = {
     "trusted paths: far beyond the data": (
         partial(after_pilots, SECOND_AK),
         6e-7,
-        (design, "_trusted", lambda bellman, fitted, states: np.isfinite(states.own).all(axis=(1, 2))),
+        (design, "trusted", lambda bellman, fitted, states: np.isfinite(states.own).all(axis=(1, 2))),
     ),
     "trusted paths: a large residual": (partial(after_rounds, IMPATIENT_CAKE), 6e-9, (design, "DOUBTFUL", np.inf)),
     "fillers": (partial(after_rounds, STORAGE), 4e-4, (rounds, "FILLER_SHARE", 0.0)),
