@@ -57,6 +57,17 @@ def _progress_lines() -> Callable[[str], None]:
     return say
 
 
+def case_of(model: Any, settings: dict[str, Any]) -> Case:
+    """The case of a Python call."""
+    try:
+        case = Case(model=model if isinstance(model, str) else "", **settings)
+    except ValidationError as error:
+        raise InputError(explain(error, settings, "this call")) from None
+    if "sectors" in settings:
+        return case
+    return case.model_copy(update={"sectors": default_sectors(model, case.parameters)})
+
+
 def solve(
     model: Any = "growth", *, warm_start: Solution | None = None, progress: bool = True, **settings: Any
 ) -> Solution:
@@ -66,20 +77,16 @@ def solve(
     `progress`, a solve that takes a while says where it stands. The other keywords are the config's: sectors, method,
     parameters, uncertain, seed, solver and accuracy.
     """
-    try:
-        case = Case(model=model if isinstance(model, str) else "", **settings)
-    except ValidationError as error:
-        raise InputError(explain(error, settings, "this call")) from None
-    if "sectors" not in settings:
-        case = case.model_copy(update={"sectors": default_sectors(model, case.parameters)})
+    case = case_of(model, settings)
     rounds.estimate(case, model).require(machine.memory_bytes(), case.method)
     say, world = _progress_lines() if progress else lambda _: None, World()
     with threadpool_limits(1):  # the matrices are small, and threads slow them down
         equations = rounds.declare(case, model)
-        start = migration.warm_start(equations, warm_start.dataset) if warm_start else None
+        solved = rounds.solved_as(case, equations)
+        start = migration.warm_start(solved, warm_start.dataset) if warm_start else None
         check(case, equations)
         try:
-            best, ahead = refine(case, rounds.solve_rounds(case, equations, start, say), world, say)
+            best, ahead = refine(case, rounds.solve_rounds(case, solved, start, say), world, say)
             judged, solution = verdict(case, checkpoints.of_candidate(best), assess(case, best, world, ahead))
         except SolverError as failure:
             judged, solution = verdict(case, checkpoints.of_failure(failure), xr.Dataset())

@@ -4,13 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import xarray as xr
-from pydantic import ValidationError
 from threadpoolctl import threadpool_limits
 
 from asvfi import api
-from asvfi.config.reading import explain
 from asvfi.errors import InputError
-from asvfi.models.calibration import default_sectors
 from asvfi.settings import CalibrationSettings, Case
 from asvfi.solution.matching import match
 from asvfi.solution.solution import Solution
@@ -70,12 +67,7 @@ def calibrate(
     The keywords are those of `solve` and of the config's `calibration`. `family` spares the first solve.
     """
     own = {key: settings.pop(key) for key in CalibrationSettings.model_fields if key in settings}
-    try:
-        case = Case(model=model if isinstance(model, str) else "", **(given := settings | {"calibration": own}))
-    except ValidationError as error:
-        raise InputError(explain(error, given, "this call")) from None
-    if "sectors" not in settings:
-        case = case.model_copy(update={"sectors": default_sectors(model, case.parameters)})
+    case = api.case_of(model, settings | {"calibration": own})
     if family is None:
         family = _solve(case, model, progress, warm_start=warm_start)
     elif family.model.declaration.model_dump_json() != rounds.declare(case, model).declaration.model_dump_json():

@@ -78,7 +78,7 @@ def expect(
         ]
         border = [np.einsum("ncrqd,ncqd->nrd", slope, weight) for slope, weight in zip(slopes, weights, strict=True)]
         if spread:
-            covariance, risk = _own_shocks(cloud, both, slopes)
+            covariance, risk = _own_shocks(cloud, both, slopes, rule.population)
             more_value, more_series = _sigma_points(
                 fitted, lifted, shared, covariance[:, :dimension][:, : count + 1], value, series
             )
@@ -97,18 +97,18 @@ def expect(
     return Continuation(sectors * value.reshape(points, outer), marginal, curvature, border)
 
 
-def _own_shocks(cloud: Lifted, both: Array, slopes: list[Array]) -> tuple[Array, list[Array]]:
+def _own_shocks(cloud: Lifted, both: Array, slopes: list[Array], population: int) -> tuple[Array, list[Array]]:
     """Cov(z', y') as (points * outer, features, members), and its derivative's part in each state's marginal value.
 
     `both` (points, outer, rows, members) are the features and then their partners, with these `slopes` by each t.
     """
-    points, outer, _, sectors = cloud.shape
+    points, outer = cloud.shape[:2]
     dimension, deviations = both.shape[2] // 2, cloud.sum_series(both)
     beyond = {axis: at.beyond for axis, at in enumerate(cloud.where) if at.beyond is not None}
     for axis, step in beyond.items():
         deviations += slopes[axis] * step[:, :, None]
     deviations -= np.einsum("ncrqd,ncqd->ncrd", deviations, np.broadcast_to(cloud.weights, cloud.shape))[:, :, :, None]
-    deviations /= sectors
+    deviations /= population
     features = list(deviations[:, :, :dimension].transpose(2, 0, 1, 3, 4))
     covariance = cloud.average(features)
     for axis, step in beyond.items():

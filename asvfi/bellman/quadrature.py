@@ -141,7 +141,8 @@ class Quadrature:
     `shocks` holds each shock's values, broadcasting to (outer, inner, sectors). `chains` holds the numbers of each
     chain's, and whether the outer rule takes it. The weights broadcast to (points, outer) and (points, outer, inner,
     sectors), and under chains hold only `at` given states. Without `spread`, own shocks leave the features at their
-    means. Unless it is `averse`, the rule takes the plain expectation whatever the preferences.
+    means. Unless it is `averse`, the rule takes the plain expectation whatever the preferences. Own shocks average out
+    over a `population` of sectors.
     """
 
     rungs: Rungs
@@ -152,6 +153,7 @@ class Quadrature:
     outer_weights: Array
     inner_weights: Array
     averse: bool
+    population: int
     spread: bool = True
 
     def __len__(self) -> int:
@@ -175,7 +177,11 @@ class Quadrature:
             shocks[name] = process.values[numbers]
             chains += [(process, numbers, joint or name in common)] * bool(process.state)
         chains.sort(key=lambda chain: str(chain[0].state))
-        return Quadrature(rungs, outer, inner, shocks, chains, outer.weights[None], inner.weights[:, None], averse)
+        weights, population = (
+            (outer.weights[None], inner.weights[:, None]),
+            model.declaration.stands_for or model.sectors,
+        )
+        return Quadrature(rungs, outer, inner, shocks, chains, *weights, averse, population)
 
     def at(self, model: Equations, states: States) -> "Quadrature":
         """The rule with the probabilities of the chains' next values from these states."""

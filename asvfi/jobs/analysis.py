@@ -8,7 +8,7 @@ import xarray as xr
 from asvfi.api import load
 from asvfi.estimation import matched
 from asvfi.jobs.job import Job
-from asvfi.jobs.model import _case
+from asvfi.jobs.model import case_of
 from asvfi.settings import Case
 from asvfi.solution import simulation
 from asvfi.solution.effects import effects as quantity_effects
@@ -17,7 +17,7 @@ from asvfi.solution.solution import Solution
 
 def _from_solution(job: Job, verdict: Path, stage: Callable[[Case, Solution], xr.Dataset]) -> xr.Dataset:
     """A case without a solution gets a dataset that holds only its status."""
-    case, judged = _case(job), job.read(verdict)
+    case, judged = case_of(job), job.read(verdict)
     if judged["status"] != "solved":
         return judged[["status"]].drop_attrs()
     return stage(case, load(verdict.with_name("solution.nc")))
@@ -41,7 +41,7 @@ def effects(job: Job, verdict: Path) -> xr.Dataset:
 
 def calibrate(job: Job, verdict: Path) -> xr.Dataset:
     """The solution at the estimate is the rule's second output. Where there is none, it holds only the status."""
-    case, judged = _case(job), job.read(verdict)
+    case, judged = case_of(job), job.read(verdict)
     table, confirmed = judged[["status"]].drop_attrs(), None
     if judged["status"] == "solved":
         table, confirmed = matched(case, case.model, load(verdict.with_name("solution.nc")), progress=False)

@@ -19,7 +19,7 @@ from asvfi.solver.records import Candidate
 _FINISHED = ("converged", "diverged")
 
 
-def _case(job: Job) -> Case:
+def case_of(job: Job) -> Case:
     case = job.config.cases[job.wildcards["case"]]
     job.settings = case.model_dump(mode="json") | job.config.model_dump(mode="json", include={"warm_start"})
     return case
@@ -27,13 +27,14 @@ def _case(job: Job) -> Case:
 
 def sample(job: Job, previous: list[Path]) -> xr.Dataset:
     """`previous` is the last round's candidate, if any. Only the first round reads the user's files."""
-    case, warm_start = _case(job), job.config.warm_start
+    case, warm_start = case_of(job), job.config.warm_start
     if previous:
         candidate = job.read(*previous)
         return unless_stopped(candidate, lambda: of_training(rounds.next_sample(case, read_candidate(candidate))))
     model = rounds.declare(case)
     if solve_key(job.config, case, model) != job.restart_key:
         raise InputError("the model, the warm start or asvfi itself changed during the run. Run the command again.")
+    model = rounds.solved_as(case, model)
     start = migration.warm_start(model, storage.read(warm_start)) if warm_start else None
     return unless_stopped(None, lambda: of_training(rounds.first_sample(case, model, start)))
 
@@ -43,7 +44,7 @@ def gradients(job: Job, states: Path) -> xr.Dataset:
         training = read_training(sampled)
         return of_training(training, rounds.gradients(training, job.world))
 
-    _case(job)
+    case_of(job)
     return unless_stopped(sampled := job.read(states), stage)
 
 
@@ -52,7 +53,7 @@ def subspace(job: Job, gradients: Path) -> xr.Dataset:
         training = read_training(stepped)
         return checkpoints.of_approximation(training, rounds.subspace(case, training, read_choice(stepped)))
 
-    case, stepped = _case(job), job.read(gradients)
+    case, stepped = case_of(job), job.read(gradients)
     return unless_stopped(stepped, stage)
 
 
@@ -61,7 +62,7 @@ def iterate(job: Job, gradients: Path, subspace: Path) -> xr.Dataset:
 
     Resuming would alter its last digits, and with them the inputs to which later rounds' restart files are tied.
     """
-    case, stepped, basis = _case(job), job.read(gradients), job.read(subspace)
+    case, stepped, basis = case_of(job), job.read(gradients), job.read(subspace)
     restart = job.restart(stepped, basis)
     saved = job.world.broadcast(restart.load() if job.world.rank == 0 else None)
     if saved is not None and saved.sizes["sweep"] > case.solver.max_sweeps:
@@ -88,7 +89,7 @@ def iterate(job: Job, gradients: Path, subspace: Path) -> xr.Dataset:
 
 def refine(job: Job, candidate: Path) -> xr.Dataset:
     """The best candidate so far is the restart file, so a kill loses at most one round."""
-    case, planned = _case(job), job.read(candidate)
+    case, planned = case_of(job), job.read(candidate)
     restart = job.restart(planned, xr.Dataset({"target": case.accuracy.target}))
 
     def keep(best: Candidate) -> None:
@@ -105,12 +106,12 @@ def refine(job: Job, candidate: Path) -> xr.Dataset:
 
 
 def errors(job: Job, candidate: Path) -> xr.Dataset:
-    return assessment.errors(_case(job), job.read(candidate), job.world, job.left_with(candidate))
+    return assessment.errors(case_of(job), job.read(candidate), job.world, job.left_with(candidate))
 
 
 def verdict(job: Job, candidate: Path, errors: Path) -> xr.Dataset:
     """Publish solution.nc first, if there is one: it is no output of the rule, since a failed case has none."""
-    judged, solution = judge(_case(job), job.read(candidate), job.read(errors))
+    judged, solution = judge(case_of(job), job.read(candidate), job.read(errors))
     if solution is None:
         return judged
     job.write(solution, job.output.with_name("solution.nc"))

@@ -38,12 +38,13 @@ def steps(config: Config) -> Steps:
             estimate = rounds.estimate(case)
             estimate.require(memory, case.method)
             check(case, model := rounds.declare(case))
+            solved = rounds.solved_as(case, model)
             if start is not None:
-                migration.warm_start(model, start)
+                migration.warm_start(solved, start)
         except InputError as error:
             raise InputError(f"case {folder}: {error}") from None
         found[folder] = _steps(case, solve_key(config, case, model), estimate)
-        found[folder]["refine"] = _with_room_to_refine(found[folder]["refine"], case, model, memory)
+        found[folder]["refine"] = _with_room_to_refine(found[folder]["refine"], case, solved, memory)
     # The page takes its key from this one, and it shows the calibrations.
     verdicts = [case.get("calibrate", case["verdict"]).key for case in found.values()]
     collect = Step(key=digest(verdicts, config.dimensions, source_digest("jobs/collect.py")))
@@ -68,7 +69,7 @@ def _with_room_to_refine(step: Step, case: Case, model: Equations, memory_bytes:
         return step
     shape, nodes = Shape.of(model), len(Quadrature.of(model, Rungs.first(model)))
     levels = [
-        Sizes.of(shape, case.method, case.solver, level).estimate(shape, nodes, case.accuracy)
+        Sizes.of(shape, case.method, case.solver, level).estimate(shape, nodes, case.accuracy, case.sectors)
         for level in range(FULL, FULL + _MOST_LEVELS)
     ]
     effort = refinement.allowed_effort(case, shape, levels[0].seconds, refinement.ACCEPTABLE)

@@ -51,7 +51,8 @@ class Risk(_Frozen):
 class CalibratedModel(_Frozen):
     """The `uncertain` parameters are the last of the shared states. With a `horizon`, the period is the first.
 
-    A chain has no transition, and `total` is written as a multiple of `mean`.
+    A chain has no transition, and `total` is written as a multiple of `mean`. A stand-in's `sectors` are fewer than
+    those that it `stands_for`.
     """
 
     sectors: int
@@ -76,6 +77,7 @@ class CalibratedModel(_Frozen):
     by_period: dict[str, list[float]] = {}
     risk: Risk | None = None
     sector_names: list[str] = []
+    stands_for: int | None = None
 
     @property
     def labels(self) -> dict[str, list[str]]:

@@ -21,6 +21,8 @@ from asvfi.solver.refinement import measure
 
 BINS = np.arange(-16, 1.01, 0.25)
 """Edges of the histogram of log10 Euler errors."""
+WHOLE_STATES = 4
+"""A stand-in's solution is also checked at so many states of the whole economy."""
 LATER, LATEST = 1 / 3, 3 / 4
 """The shares of the paths after which their errors are measured, and how far they lie outside the box."""
 
@@ -38,6 +40,16 @@ def _region(name: str, euler: Array, bellman: Array) -> Variables:
         f"{name}euler": ((f"{name}point",), euler.max(axis=1)),
         f"{name}bellman": ((f"{name}point",), bellman),
     }
+
+
+def _whole_economy_euler(case: Case, candidate: Candidate, world: World) -> Array:
+    """Euler errors at a few fresh states of the economy that a stand-in stands for."""
+    whole = checkpoints.of_whole_economy(checkpoints.of_candidate(candidate))
+    bellman, fitted = checkpoints.read_operator(whole), checkpoints.read_fitted(whole)
+    rng, mine = np.random.default_rng([case.seed, 1002]), world.share(WHOLE_STATES)
+    states = drawn_over(bellman.model, bellman.box, WHOLE_STATES, rng)[mine]
+    shocks = random_shocks(bellman.model, WHOLE_STATES, rng, mine)
+    return euler_errors(bellman, fitted, states, bellman.choose(fitted, states), shocks, 1, world)
 
 
 def assess(case: Case, candidate: Candidate, world: World, ahead: Lookahead | None = None) -> xr.Dataset:
@@ -61,6 +73,13 @@ def assess(case: Case, candidate: Candidate, world: World, ahead: Lookahead | No
     mine = fresh[world.share(len(fresh))]
     choice = bellman.choose(fitted, mine, bellman.rough_start(fitted, mine)).gathered(world)
     found = _region("", euler_at(fresh, choice), residuals(fresh, choice))
+
+    if model.declaration.stands_for:
+        whole = _whole_economy_euler(case, candidate, world)
+        found |= scalars(
+            euler_mean=np.maximum(found["euler_mean"][1], whole.mean()),
+            euler_max=np.maximum(found["euler_max"][1], whole.max()),
+        )
 
     visited, chosen, periods = ahead.visited, ahead.chosen, ahead.periods
     gaps, age = residuals(visited, chosen), np.arange(len(visited)) % periods / periods

@@ -45,4 +45,4 @@ def warm_start(model: Equations, stored: xr.Dataset) -> ValueFunction:
     sectors = stored.sizes["sector"]
     if sectors != model.sectors and (stored.attrs["method"] != "lifted" or "controlled" in stored):
         raise InputError(f"warm_start has {sectors} sectors: only a lifted one without links starts another size")
-    return read_value(stored.isel(sector=np.linspace(0, sectors - 1, model.sectors).round().astype(int)))
+    return read_value(checkpoints.stretched(stored, model.sectors))

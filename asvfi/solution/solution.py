@@ -150,7 +150,12 @@ class Solution:
     ) -> xr.Dataset:
         """The effect over (shock, period, sector) of each shock, of `shock_size` standard deviations in `sector`."""
         options = {"shock_size": shock_size, "shocked_sectors": sector, "expressions": _by_name(expressions)}
-        settings = _checked(SimulationSettings, response_periods=periods, burn_in=0 if start else burn_in, **options)
+        settings = _checked(
+            SimulationSettings,
+            response_periods=periods,
+            burn_in=0 if set(start) - set(self.model.declaration.uncertain) else burn_in,
+            **options,
+        )
         return simulation.impulse_responses(self.policies.exact, settings, self._start(start))
 
     def moments(

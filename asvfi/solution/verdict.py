@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from asvfi.settings import Case
-from asvfi.solver.checkpoints import scalars
+from asvfi.solver.checkpoints import of_whole_economy, scalars
 
 MEASURES = ["policy_error", "policy_error_max"] + [
     f"{region}{kind}_{statistic}"
@@ -87,6 +87,7 @@ def verdict(case: Case, candidate: xr.Dataset, errors: xr.Dataset) -> tuple[xr.D
     judged = xr.Dataset({n: item for n, item in found.items() if not n.startswith(("band_", "horizon", "curved"))})
     if status != "solved":
         return judged, None
+    candidate = of_whole_economy(candidate)
     unneeded = [name for name, item in candidate.items() if {"sweep", "left_out"} & set(item.dims)]
     solution = candidate.drop_vars(unneeded).drop_attrs().assign(found)
     return judged, solution.assign_attrs(

@@ -68,6 +68,20 @@ def read_operator(dataset: xr.Dataset) -> Bellman:
     return bellman
 
 
+def stretched(dataset: xr.Dataset, sectors: int) -> xr.Dataset:
+    """A dataset over another number of sectors, each of which copies the nearest in rank."""
+    return dataset.isel(sector=np.linspace(0, dataset.sizes["sector"] - 1, sectors).round().astype(int))
+
+
+def of_whole_economy(candidate: xr.Dataset) -> xr.Dataset:
+    """A candidate as it is or, if it is a stand-in's, over all the sectors."""
+    declared = declared_operator(candidate.attrs["declaration"]).model.declaration
+    if not declared.stands_for:
+        return candidate
+    whole = declared.model_copy(update={"sectors": declared.stands_for, "stands_for": None})
+    return stretched(candidate, whole.sectors).assign_attrs(declaration=whole.model_dump_json())
+
+
 def read_box(dataset: xr.Dataset) -> Box:
     own, shared = read_axes(dataset, "own_box"), read_axes(dataset, "shared_box")
     return Tube(own, shared, dataset["trained_ends"].values) if "trained_ends" in dataset else Box(own, shared)

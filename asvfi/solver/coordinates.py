@@ -31,7 +31,7 @@ EXACT = 1e-4
 
 
 def with_powers(axes: list[Axis], sample: Sample) -> list[Axis]:
-    """Each axis that is warped, or has a power, with the power that best fits the marginal value along it, if that keeps one sign.
+    """Each warped or exponential axis with the power that best fits the marginal value, if that keeps one sign.
 
     The regression has a fixed effect for each sector and, where the sectors' states differ, for each point.
     """
@@ -90,7 +90,7 @@ def best_axes(
     best = with_powers(
         [allowed(n, axis.between(plain[n].low, plain[n].high)) for n, axis in enumerate(current)], trial.sample
     )
-    unchanged = np.allclose(*([(axis.warp, axis.power) for axis in axes] for axes in (plain, best)))
+    unchanged = np.allclose([axis.warp for axis in plain], [axis.warp for axis in best])
     least = default if unchanged else misfit(best)
     for place in movable:
         axis, incumbent = best[place], WORTHWHILE * least

@@ -10,6 +10,7 @@ import numpy as np
 from asvfi.bellman.box import Box
 from asvfi.bellman.horizon import FiniteBellman, Tube, operator
 from asvfi.bellman.operator import Bellman, Choice
+from asvfi.models import stand_in
 from asvfi.models.calibration import calibrate, find_model
 from asvfi.models.equations import Equations, States
 from asvfi.parallel import World
@@ -56,12 +57,23 @@ def declare(case: Case, model: Any = None) -> Equations:
     return Equations(calibrate(found, case.sectors, case.parameters, ranges))
 
 
+def solved_as(case: Case, model: Equations) -> Equations:
+    """The model that the rounds run on. Only the means of `lifted` carry over to another number of sectors."""
+    return stand_in.stand_in(model) if case.method == "lifted" else model
+
+
 def estimate(case: Case, model: Any = None) -> Estimate:
     """Judged from a small copy of the case if it is huge, so that a refusal is quick."""
-    small = case.model_copy(update={"sectors": 2, "parameters": {}}) if case.sectors > 50_000 else case
+    single = {name: value for name, value in case.parameters.items() if isinstance(value, int | float)}
+    small = case.model_copy(update={"sectors": 2, "parameters": single}) if case.sectors > 50_000 else case
     bellman = Bellman(declare(small, model))
-    shape = replace(Shape.of(bellman.model), sectors=case.sectors)
-    return Sizes.of(shape, case.method, case.solver, FULL).estimate(shape, len(bellman.rule), case.accuracy)
+    shape, alike = Shape.of(bellman.model), stand_in.are_alike(bellman.model) and small.parameters == case.parameters
+    shape = replace(
+        shape, sectors=min(case.sectors, stand_in.SECTORS) if alike and case.method == "lifted" else case.sectors
+    )
+    return Sizes.of(shape, case.method, case.solver, FULL).estimate(
+        shape, len(bellman.rule), case.accuracy, case.sectors
+    )
 
 
 def _sizes(case: Case, model: Equations, level: int) -> Sizes:

@@ -190,12 +190,12 @@ class Sizes:
         normal = self.states * self.terms**2 * (1 + min(inputs, max(self.features + 3, members / 6)))
         return float(np.dot(SECONDS, [1, lifting, link, normal, self.terms**3]))
 
-    def estimate(self, shape: Shape, nodes: int, accuracy: AccuracySettings) -> Estimate:
-        """The constants are rounded up from runs of the built-in models."""
+    def estimate(self, shape: Shape, nodes: int, accuracy: AccuracySettings, sectors: int) -> Estimate:
+        """`sectors` are those that the shape may stand in for. The constants are rounded up from built-in models."""
         link = self.features**2 / 2 * self.terms
         held = max(12 * self.states, 6 * (accuracy.states + accuracy.paths * accuracy.periods))
         memory = 3e8 + 8 * (held * shape.sectors * (shape.own + shape.controls) + 12 * self.terms**2 + 3 * link)
-        memory += 8 * 30 * nodes * shape.sectors * (self.members + 2 * self.features)
+        memory += 8 * 30 * nodes * sectors * (self.members + 2 * self.features)
         inputs = shape.own * shape.sectors
         memory += 8 * self.by_sector * (shape.sectors * self.terms**2 + 3 * self.states * inputs**2)
         tables = min(self.members, self.terms) * shape.own**2 * JET_NUMBERS
