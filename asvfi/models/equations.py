@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from asvfi.models.block import Aggregates, as_block, preferences
 from asvfi.models.breaks import shock_breaks
 from asvfi.models.calibrated import PERIOD, CalibratedModel
-from asvfi.models.expressions import Field, Graph, Tree, differs_by_sector, symbols_in
+from asvfi.models.expressions import Field, Graph, Tree, differs_by_sector
 from asvfi.models.kinks import Kinks
 from asvfi.models.outcomes import Process
+from asvfi.models.traits import dynamic_names
 
 Array = NDArray[Any]
 LABELS = 3
@@ -82,6 +83,7 @@ class Equations:
         self.parameters = {name: np.asarray(value, float) for name, value in block.parameters.items()}
         self.by_period = {name: np.array(path) for name, path in block.by_period.items()}
         matrices = {name: np.array(matrix) for name, matrix in block.matrices.items()}
+        self._dynamic = dynamic_names(declaration)
         self.graph = graph = Graph(self.parameters | matrices)
         kinks, aggregates = Kinks(block), Aggregates(block)
 
@@ -269,13 +271,8 @@ class Equations:
         }
 
     def sector_traits(self) -> Array:
-        """The parameters that differ between sectors, (parameters, sectors)."""
-        declared = self.block
-        trees = [declared.reward, declared.terminal, *declared.transition.values()]
-        trees += [constraint.term for constraint in declared.coupling + declared.constraints]
-        trees += [bound for control in declared.controls.values() for bound in (control.lower, control.upper)]
-        used = symbols_in(["add", *trees])
-        traits = [value for name, value in self.parameters.items() if value.ndim and name in used]
+        """The parameters by which the sectors' marginal values differ, (parameters, sectors)."""
+        traits = [value for name, value in self.parameters.items() if value.ndim and name in self._dynamic]
         if self.linked and not self.by_sector:  # a place in the network tells sectors apart, as any labels do
             traits += list(np.random.default_rng(0).standard_normal((LABELS, self.sectors)))
         return np.reshape(traits, (len(traits), self.sectors))
