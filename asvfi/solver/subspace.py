@@ -24,11 +24,12 @@ WARPED_REACH, STRONG_WARP = 1.05, 2.0
 MEMBER_SHARE, MEMBERS_A_STATE = 0.45, 6
 """Features draw on this share of the basis's members, and on at least so many. Rough features fit worse."""
 ROUGHNESS_POWER = 7.5
+"""A feature's member is penalised by its prior size to minus this power, which falls with the rates."""
 LOADING_SHARE = 0.4
 """A loading's degree counts this much towards a feature's roughness, since it bends no sector's function."""
 TRIAL_SHARE, TRIAL_NOISE, LEAST_TRIAL_TERMS = 3, 1e-6, 24
 """A trial basis has a third of the terms."""
-PURSUIT_STATES = 300
+PURSUIT_STATES = 800
 NOTHING_LEFT = 1e-7
 """A relative residual this small is rounding, and features that span it would be noise."""
 LEAST_INFLUENCE = (1e-4, 1e-2)
@@ -112,7 +113,7 @@ def learned(model: Equations, box: Box, loadings: Loadings, sample: Sample, size
     )
     sizes_of_members = prior.deviations(np.pad(lifting.members, ((0, 0), (0, len(box.shared))))) / np.exp(prior.level)
     pursuit, weights = (
-        maps.Pursuit(lifting, few.states.own, sizes_of_members**-ROUGHNESS_POWER),
+        maps.Pursuit(lifting, few.states.own, sizes_of_members ** -(ROUGHNESS_POWER * sizes.rate_share)),
         few.weights[:, None, None],
     )
 
