@@ -25,6 +25,7 @@ that a solve gives the same answer on a busy machine.
 PERIOD_EFFORT = 0.02
 """With a horizon, each period adds this share of `EFFORT`."""
 ACCEPTABLE = AccuracySettings().limit
+ACCEPTABLE_RESIDUAL = ACCEPTABLE / 2
 EXTRA_EFFORT = 10.0
 """An error above `ACCEPTABLE` is worth this many times the effort, if two more rounds like the last would mend it."""
 USUAL_GAIN, KINKED_GAIN = 0.5, 0.3
@@ -57,7 +58,7 @@ def _error(found: Lookahead) -> float:
 
 def _met(case: Case, candidate: Candidate, errors: Lookahead) -> bool:
     """The residual must be small too: at a kink it averages out of the policy's error, but not of the Euler error."""
-    return _error(errors) <= case.accuracy.target and candidate.progress.history[:, 1].min() <= ACCEPTABLE
+    return _error(errors) <= case.accuracy.target and candidate.progress.history[:, 1].min() <= ACCEPTABLE_RESIDUAL
 
 
 def refine(

@@ -31,7 +31,8 @@ from asvfi.value.axis import Axis
 from asvfi.value.function import ValueFunction
 from asvfi.value.marginals import SectorValue
 
-PILOT_TOLERANCE, RESIDUAL_SHARE = 1e-3, 0.4
+PILOT_TOLERANCE, RESIDUAL_SHARE, PLANNED_RESIDUAL_SHARE = 1e-3, 0.4, 0.05
+"""The last planned round settles furthest. Pilots need not, and in refinement a sweep is costly."""
 FIRST_NODE_TOLERANCE, NODE_TOLERANCE, NODE_SHARE = 1e-1, 2e-6, 0.02
 """The quadrature's error in the first round, and later the larger of a floor and a share of the last residual."""
 FULL_MISFIT, FULL_INPUTS = 0.01, 10
@@ -287,7 +288,8 @@ def iterate(
     first = Progress(start.coefficients, np.inf)
     if resumed:  # its last sweep is made again
         first = replace(resumed, history=resumed.history[:-1])
-    stopping = Stopping(case.solver.tolerance, RESIDUAL_SHARE, case.solver.max_sweeps)
+    share = PLANNED_RESIDUAL_SHARE if training.round == case.solver.rounds - 1 else RESIDUAL_SHARE
+    stopping = Stopping(case.solver.tolerance, share, case.solver.max_sweeps)
     if training.round < case.solver.rounds - 1:
         stopping = replace(stopping, tolerance=max(stopping.tolerance, PILOT_TOLERANCE))
     iteration = _loop(bellman, approximation, data, world)
