@@ -14,7 +14,7 @@ from asvfi.bellman.box import Box, draw_states
 from asvfi.bellman.operator import SMALL_MOVE, Bellman, Choice
 from asvfi.models.equations import Array, States
 from asvfi.parallel import World
-from asvfi.solver.coordinates import with_powers
+from asvfi.solver.coordinates import EXACT, with_powers
 from asvfi.solver.design import doubts, hull
 from asvfi.solver.fitting import NormalEquations, Sample, first_prior, quadratic
 from asvfi.solver.iteration import HORIZON_FACTOR, SHORTEST_HORIZON, WORSE, Iteration
@@ -33,7 +33,7 @@ TOLERANCE = 3e-2
 SETTLED_MOVE = 0.01
 """The iteration goes on while the states leave the box by more than this share of the way that they have come."""
 MOST_SWEEPS = 30
-PROBES = 16
+PROBES, FAR_BETTER = 16, 0.1
 _NO_NOISE = 1e-10
 
 
@@ -122,15 +122,27 @@ def _iterated(bellman: Bellman, start: Local, offsets: Array, horizon: float, po
     return served
 
 
-def _drifting(bellman: Bellman, fitted: ValueFunction, states: States) -> list[int]:
-    """The states in levels that the policy moves the same way, wherever it starts."""
-    moves = bellman.model.advance(states, bellman.choose(fitted, states).controls).own - states.own
-    places = (place for place in bellman.model.controlled if not bellman.box.own[place].warp)
-    return [place for place in places if np.ptp(np.sign(moves[:, place])) == 0]
+def _misfit(bellman: Bellman, local: Local) -> float:
+    """The mean Bellman residual over the whole box."""
+    probes = draw_states(bellman.model, bellman.box, PROBES, np.random.default_rng(0))
+    return float(np.mean(doubts(local.fitted, probes, bellman.choose(local.fitted, probes))))
+
+
+def _exponential(bellman: Bellman, wide: Bellman, found: Local, offsets: Array) -> Local:
+    """The local solution in exponentials of the states in levels, if that is far better, as under constant absolute
+    risk aversion. Coupled sectors' features cannot go on as exponentials, so nothing would be gained there.
+    """
+    model = bellman.model
+    places = [place for place in model.controlled if not bellman.box.own[place].warp]
+    if model.coupled or not places or (misfit := _misfit(bellman, found)) < EXACT:
+        return found
+    marked = wide.box.mapped(lambda place, axis: replace(axis, power=1.0) if place in places else axis)
+    tried = _iterated(wide.within(marked), found, offsets, 1.0, powers=True)
+    return tried if tried.converged and _misfit(bellman, tried) < FAR_BETTER * np.nan_to_num(misfit, nan=1.0) else found
 
 
 def local_solution(bellman: Bellman, rng: np.random.Generator) -> Local:
-    """A quadratic in the declared coordinates, then in powers, and in exponentials if a state in levels drifts.
+    """A quadratic in the declared coordinates, then in powers. If that fails, one in levels, which stays concave.
 
     All sectors are offset together, so the curvature is that of the economy as a whole.
     """
@@ -141,14 +153,9 @@ def local_solution(bellman: Bellman, rng: np.random.Generator) -> Local:
     first = Local(bowl(bellman), _around(wide.box, box.centre(1, sectors), offsets))
     found = _iterated(wide, first, offsets, 1.0, powers=False)
     if any(axis.warp for axis in box.own):
-        powered = _iterated(wide, found, offsets, np.inf, powers=True)
-        found = found if found.converged and not powered.converged else powered
-    if all(box.own[place].warp for place in bellman.model.controlled):
-        return found
-    rough, probes = bellman.rough(), draw_states(bellman.model, box, PROBES, np.random.default_rng(0))
-    if not (drifting := _drifting(rough, found.fitted, probes)):
-        return found
-    marked = wide.box.mapped(lambda place, axis: replace(axis, power=1.0) if place in drifting else axis)
-    exponential = _iterated(wide.within(marked), found, offsets, 1.0, powers=True)
-    plain, new = (np.mean(doubts(one.fitted, probes, rough.choose(one.fitted, probes))) for one in (found, exponential))
-    return exponential if exponential.converged and new < plain / WORSE else found
+        if (powered := _iterated(wide, found, offsets, np.inf, powers=True)).converged:
+            found = powered
+        elif not found.converged:
+            levels = wide.within(wide.box.mapped(lambda _, axis: replace(axis, warp=0.0, power=0.0)))
+            found = plain if (plain := _iterated(levels, first, offsets, 1.0, powers=False)).converged else powered
+    return _exponential(bellman, wide, found, offsets)
