@@ -239,7 +239,7 @@ def _border(
 
 def border_rows(model: Equations, fitted: ValueFunction, rule: Quadrature) -> int:
     """The size of the dense part of Newton's equations: priced rows, tied unknowns, and the continuation's rows."""
-    nodes = len(rule.outer) * (rule.averse and len(rule.outer) > 1 and model.sectors > 1)
+    nodes = len(rule.outer) * (rule.distorts and model.sectors > 1)
     return len(model.inequality) + len(model.tied_unknowns) + 2 * fitted.basis.leading + nodes
 
 

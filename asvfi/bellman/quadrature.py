@@ -183,6 +183,11 @@ class Quadrature:
         )
         return Quadrature(rungs, outer, inner, shocks, chains, *weights, averse, population)
 
+    @property
+    def distorts(self) -> bool:
+        """Whether the preferences weigh the outer nodes by other than their probabilities."""
+        return self.averse and len(self.outer) > 1
+
     def at(self, model: Equations, states: States) -> "Quadrature":
         """The rule with the probabilities of the chains' next values from these states."""
         if not self.chains:

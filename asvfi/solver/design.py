@@ -4,14 +4,17 @@ A range says where accuracy is promised. The value there rests on the value at e
 squares policy evaluation contracts only if those are fitted too.
 """
 
+from functools import partial
+
 import numpy as np
 
-from asvfi.bellman.box import Box, draw_states
+from asvfi.bellman.box import Box, corner_states, draw_states
 from asvfi.bellman.operator import Bellman, Choice
-from asvfi.bellman.paths import random_shocks, walk
+from asvfi.bellman.paths import distorted, random_shocks, walk
 from asvfi.models.equations import Array, States
 from asvfi.models.expressions import Field
 from asvfi.settings import SolverSettings
+from asvfi.value.axis import NEAR_POLE
 from asvfi.value.function import ValueFunction
 from asvfi.value.regression import point_weights, widths
 
@@ -32,8 +35,12 @@ NEW_GROUND = 0.08
 """They do so while doubling their length takes a controlled state's coordinate this much further."""
 TRUSTED = 3.0
 """A path ends where a controlled state's coordinate passes this, since the policy there is pure extrapolation."""
+POLE_MARGIN = 3.0
+"""Or at this many times the distance from a pole at which its logarithm gives way to a parabola."""
 DOUBTFUL, DOUBT_FACTOR = 0.02, 5.0
 """It also ends beyond the fit's axes at a residual above this, and so many times the usual one."""
+BEYOND, HOLDS = 1.05, 1e-6
+"""A fit extrapolates if its residual is below the second where its coordinates are the first."""
 INSIDE_WEIGHT = 0.1
 """The chance of picking a later state inside the box, relative to one outside it."""
 ACTIVE_SHARE = 0.25
@@ -58,10 +65,11 @@ def trusted(bellman: Bellman, fitted: ValueFunction, states: States) -> Array:
     found: Field = np.isfinite(states.own).all(axis=(1, 2)) & np.isfinite(states.shared).all(axis=1)
     for place in bellman.model.controlled:
         axis, values = fitted.basis.lifting.axes[place], states.own[:, place]
-        roomy = bellman.roomy(place, axis)
-        found &= ((values > min(axis.at(-TRUSTED), roomy.low)) & (values < max(axis.at(TRUSTED), roomy.high))).all(
-            axis=1
-        )
+        roomy, ends = bellman.roomy(place, axis), axis.at(np.array([-TRUSTED, TRUSTED]))
+        if axis.warp:
+            nearest = axis.pole + np.sign(axis.warp) * POLE_MARGIN * NEAR_POLE * axis.clearance
+            ends = np.maximum(ends, nearest) if axis.warp > 0 else np.minimum(ends, nearest)
+        found &= ((values > min(ends[0], roomy.low)) & (values < max(ends[1], roomy.high))).all(axis=1)
     return found
 
 
@@ -98,6 +106,13 @@ def doubts(fitted: ValueFunction, states: States, choice: Choice) -> Array:
         return np.linalg.norm(residual, axis=(1, 2)) / np.linalg.norm(choice.gradient * scale, axis=(1, 2))
 
 
+def extrapolates(bellman: Bellman, fitted: ValueFunction) -> bool:
+    """Whether the fit meets the Bellman equation beyond its axes too, as the right power of a state does."""
+    beyond = Box([axis.widened(BEYOND) for axis in fitted.basis.lifting.axes], bellman.box.shared)
+    probes = corner_states(bellman.model, beyond, np.random.default_rng(0))
+    return bool(doubts(fitted, probes, bellman.choose(fitted, probes)).max() < HOLDS)
+
+
 def _later(
     bellman: Bellman, fitted: ValueFunction, starts: States, count: int, ergodic: bool, rng: np.random.Generator
 ) -> tuple[States, float]:
@@ -108,7 +123,16 @@ def _later(
     model, beta = bellman.model, float(bellman.model.discount(starts).max())
     periods = min(int(LONGEST_PATH / (1 - beta)), MOST_PERIODS) + 2
     visited, weights, going, reached = [], [], np.ones(len(starts), bool), bellman.box
-    shocks = random_shocks(model, len(starts), rng, factor=SHOCK_FACTOR**0.5)
+    draw = random_shocks(model, len(starts), rng, factor=SHOCK_FACTOR**0.5)
+
+    def shocks(period: int) -> dict[str, Array]:
+        """Every second path goes where the preferences put their weight."""
+        plain, second = draw(period), np.arange(len(starts))[:, None] % 2
+        if not bellman.rule.distorts:
+            return plain
+        feared = distorted(bellman, fitted, states, choice.controls, partial(draw, period))
+        return {name: np.where(second, feared[name], plain[name]) for name in plain}
+
     for period, (states, choice) in enumerate(walk(bellman, fitted, starts, periods, shocks, going)):
         going &= choice.solved & trusted(bellman, fitted, states)
         outside = bellman.box.outside(states) > 0

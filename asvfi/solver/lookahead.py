@@ -19,13 +19,12 @@ from asvfi.bellman.box import draw_states
 from asvfi.bellman.lagrangian import border_rows
 from asvfi.bellman.newton import Response
 from asvfi.bellman.operator import Bellman, Choice, assign
-from asvfi.bellman.paths import random_shocks, walk
 from asvfi.models.equations import Array, States, stack
 from asvfi.parallel import World
 from asvfi.settings import AccuracySettings
-from asvfi.solver.design import DOUBT_FACTOR, own_coordinates, trusted
+from asvfi.solver.design import DOUBT_FACTOR, extrapolates, own_coordinates
+from asvfi.solver.error_paths import Paths, drifts, path_counts, simulated
 from asvfi.solver.nodes import checking_rungs
-from asvfi.value.axis import NEAR_POLE
 from asvfi.value.function import ValueFunction
 from asvfi.value.regression import widths
 
@@ -40,25 +39,12 @@ periods and still be wrong, by a bubble that shows only where its data end. So t
 """
 LEAST_CLAIM = 1e-6
 """No smaller policy error is claimed: below it, what is left comes from events too rare for the paths to meet."""
-OUTWARD_SHARE, LEAST_DRIFT = 0.8, 1e-3
-"""Paths drift if this share of their late moves beyond an end lead outwards, and one goes that share of the range."""
-POLE_MARGIN = 2.0
-"""They end at this many times the distance from a pole at which its logarithm gives way to a parabola."""
 LENGTHENING = (2.0, 4.0)
 HOPELESS = 1e-2
 """An error this large needs no longer paths."""
-SPARE_NUMBERS = 1.2e7
-"""Where maximisations are cheap, paths are added until their periods times nodes, sectors and members come to this."""
-MOST_PATHS, MOST_CERTAIN_PATHS = 512, 96
-"""With shocks, and without."""
-MANY_SECTORS = 8
-"""With fewer, every start has an antithetic pair of paths."""
-LEAST_STARTS = 32
-MOST_BRANCHES = 8
 FINER_SHARE = 1 / 8
 SMALLEST_SIZE = 1e-3
 """A control that is zero throughout is measured against this share of its scale."""
-_OTHER_NUMBERS = 40
 _HELD_NUMBERS = 4_000_000
 
 
@@ -91,87 +77,6 @@ def typical_sizes(values: Array, least: Array) -> Array:
     passes_zero = np.nanmin(values, axis=(0, 2)) * np.nanmax(values, axis=(0, 2)) <= least**2
     typical = np.maximum(np.sqrt(np.nanmean(values**2, axis=(0, 2))), least)
     return np.maximum(np.abs(values), (typical * passes_zero)[:, None])
-
-
-@dataclass(frozen=True)
-class _Paths:
-    """This rank's paths. Rows run over its starts, then over the `branches` of each, and then over the `periods`."""
-
-    states: States
-    choice: Choice
-    shocks: dict[str, Array]
-    branches: int
-    periods: int
-    later: int
-    drifting: bool
-
-    def __len__(self) -> int:
-        return len(self.states) // (self.branches * self.periods)
-
-    def rows(self, first: int, last: int) -> slice:
-        return slice(first * self.branches * self.periods, last * self.branches * self.periods)
-
-    def part(self, first: int, last: int) -> "_Paths":
-        rows = self.rows(first, last)
-        shocks = {name: values[rows] for name, values in self.shocks.items()}
-        return replace(self, states=self.states[rows], choice=self.choice[rows], shocks=shocks)
-
-    @property
-    def measured(self) -> Array:
-        """The rows of period 0 and of period `later` on the first branch of each start."""
-        return (np.arange(len(self))[:, None] * self.branches * self.periods + np.array([0, self.later])).ravel()
-
-
-def _path_counts(bellman: Bellman, fitted: ValueFunction, least: int, periods: int) -> tuple[int, int]:
-    """The starts, and the branches of each."""
-    sectors, rule = bellman.model.sectors, bellman.rule
-    numbers = len(rule) * sectors * (len(fitted.basis.lifting) + _OTHER_NUMBERS) + len(rule) * len(fitted.basis) * bool(
-        fitted.basis.dimension
-    )
-    numbers += border_rows(bellman.model, fitted, rule) ** 2 * bellman.model.linked
-    paths = max(least, int(min(SPARE_NUMBERS / numbers / periods, MOST_PATHS)))
-    if len(rule) == 1:
-        return max(least, min(paths, MOST_CERTAIN_PATHS)), 1
-    branches = max(min(paths // LEAST_STARTS, MOST_BRANCHES) // 2 * 2, 1 + (sectors < MANY_SECTORS))
-    return max(paths // branches, least), branches
-
-
-def _simulated(
-    bellman: Bellman,
-    fitted: ValueFunction,
-    starts: States,
-    mine: Array,
-    branches: int,
-    periods: int,
-    later: int,
-    drifting: bool,
-    rng: np.random.Generator,
-) -> _Paths:
-    """Branches are antithetic pairs. Those of every second start stay together until `later`.
-
-    Paths that are `drifting` end where the fit no longer even extrapolates.
-    """
-    rows = (branches * mine[:, None] + np.arange(branches)).ravel()
-    draw, drawn = random_shocks(bellman.model, len(starts) * branches, rng), []
-
-    def shocks(period: int) -> dict[str, Array]:
-        together = (rows // branches % 2 == 1) & (period < later)
-        source = np.where(together, rows - rows % branches, rows - rows % branches % 2)
-        sign = np.where(together, 1, 1 - 2 * (rows % branches % 2))[:, None]
-        drawn.append({name: sign * values[source] for name, values in draw(period).items()})
-        return drawn[-1]
-
-    visited, chosen, going = [], [], np.ones(len(rows), bool)
-    for states, choice in walk(bellman.rough(), fitted, starts[rows // branches], periods, shocks, going):
-        visited.append(states)
-        chosen.append(choice)
-        if drifting and len(visited) > later:
-            going &= trusted(bellman, fitted, states)
-            for axis, values in zip(fitted.basis.lifting.axes, states.columns(), strict=False):
-                going &= (np.abs(values - axis.pole) >= POLE_MARGIN * NEAR_POLE * axis.clearance).all(axis=1)
-    order = np.arange(periods * len(rows)).reshape(periods, len(rows)).T.ravel()
-    realised = {name: np.concatenate([one[name] for one in drawn])[order] for name in drawn[0]}
-    return _Paths(States.join(visited)[order], Choice.join(chosen)[order], realised, branches, periods, later, drifting)
 
 
 class Linearised:
@@ -221,7 +126,7 @@ def _undamped(bellman: Bellman, fitted: ValueFunction, states: States, linear: L
     return np.where(doubtful, np.maximum((1 - passed) / (1 - bellman.model.discount(states)), 1), 1)
 
 
-def _corrected(bellman: Bellman, fitted: ValueFunction, paths: _Paths) -> tuple[Choice, Array, Array]:
+def _corrected(bellman: Bellman, fitted: ValueFunction, paths: Paths) -> tuple[Choice, Array, Array]:
     """The exact choices along the paths, the true unknowns at their measured rows, and each path's tail.
 
     The tail is the share of the marginal value in period `later` that comes from beyond the path's end.
@@ -277,12 +182,12 @@ def _look(
 ) -> tuple[Lookahead, float]:
     """The errors from paths that go `ahead` periods beyond period `later`, and their median tail."""
     model, rng, periods = bellman.model, np.random.default_rng([seed, 1000]), later + ahead
-    count, branches = _path_counts(bellman, fitted, least, periods)
+    count, branches = path_counts(bellman, fitted, least, periods)
     starts, mine = (
         draw_states(model, own_coordinates(bellman.box, fitted), count, rng),
         np.arange(count)[world.share(count)],
     )
-    paths = _simulated(bellman, fitted, starts, mine, branches, periods, later, drifting, rng)
+    paths = simulated(bellman, fitted, starts, mine, branches, periods, later, drifting, rng)
 
     finer = bellman.under(checking_rungs(bellman))
     checked = int(np.sum(mine < max(2, FINER_SHARE * count))) * (len(bellman.rule) > 1)
@@ -310,20 +215,6 @@ def _look(
     return found, float(np.median(world.concatenate(np.concatenate(tails))))
 
 
-def _drifts(bellman: Bellman, found: Lookahead) -> bool:
-    """Whether the policy, without shocks, keeps leading away from an end of the box in the later half of the paths."""
-    late = (np.arange(len(found.visited)) % found.periods >= found.periods / 2) & found.chosen.solved
-    states = found.visited[late]
-    moves = bellman.model.advance(states, found.chosen.controls[late]).own - states.own
-    for place in bellman.model.controlled:
-        axis, values = bellman.box.own[place], states.own[:, place]
-        for outwards in (-moves[:, place][values < axis.low], moves[:, place][values > axis.high]):
-            far = outwards.max(initial=0) * found.periods > LEAST_DRIFT * (axis.high - axis.low)
-            if far and np.mean(outwards > 0) > OUTWARD_SHARE:
-                return True
-    return False
-
-
 def look_ahead(
     bellman: Bellman, fitted: ValueFunction, settings: AccuracySettings, seed: int, world: World, burn_in: int = 0
 ) -> Lookahead:
@@ -331,12 +222,17 @@ def look_ahead(
     beta, later = float(bellman.model.discount(bellman.box.centre(1, 1))[0]), max(settings.periods // 3, burn_in)
     ahead = max(settings.periods - settings.periods // 3, min(int(HORIZON_SHARE / (1 - beta)), MOST_PERIODS))
     first, tail = _look(bellman, fitted, settings.paths, later, ahead, False, seed, world)
-    found, drifts = first, False
+    found, drifting = first, False
+    if bellman.rule.distorts:
+        found, tail = _look(bellman, fitted, settings.paths, later, ahead, True, seed, world)
     while ahead < MOST_PERIODS and found.error < HOPELESS:
-        drifts = drifts or _drifts(bellman, found)
-        if tail <= (wanted := np.clip(found.error, LEAST_CLAIM, DRIFTING_TAIL) if drifts else LONGEST_TAIL):
+        if not drifting and drifts(bellman, found.visited, found.chosen, found.periods):
+            drifting = not extrapolates(bellman, fitted)
+        if tail <= (wanted := np.clip(found.error, LEAST_CLAIM, DRIFTING_TAIL) if drifting else LONGEST_TAIL):
             break
         ahead = int(min(np.clip(np.log(wanted) / np.log(min(tail, LONGEST_TAIL)), *LENGTHENING) * ahead, MOST_PERIODS))
-        found, tail = _look(bellman, fitted, settings.paths, later, ahead, drifts, seed, world)
+        found, tail = _look(
+            bellman, fitted, settings.paths, later, ahead, drifting or bellman.rule.distorts, seed, world
+        )
     unseen = 1 / (1 - min(tail, LONGEST_TAIL))
     return replace(first, means=found.means * unseen, largest=found.largest * unseen)

@@ -17,7 +17,7 @@ from asvfi.parallel import World
 from asvfi.settings import Case, SolverSettings
 from asvfi.solver import induction, passes, starts
 from asvfi.solver.approximation import Approximation, approximate
-from asvfi.solver.design import doubts, fillers, hull, next_states, training_states
+from asvfi.solver.design import doubts, extrapolates, fillers, hull, next_states, training_states
 from asvfi.solver.diagnosis import explain_failures
 from asvfi.solver.fitting import Sample
 from asvfi.solver.iteration import WORSE, Iteration, Loop, Progress, Stopping
@@ -147,7 +147,8 @@ def _continued(case: Case, bellman: Bellman, rng: np.random.Generator) -> tuple[
     for _ in range(MOST_PILOTS):
         shrunk = bellman.within(_part_way(bellman.box, local.states, share))
         states, cut_short = training_states(shrunk, fitted, _sizes(case, model, 0).states, "box", rng)
-        if known and cut_short <= MOST_CUT_SHORT and not known.outside(states).any():
+        settled = known and cut_short <= MOST_CUT_SHORT and not known.outside(states).any()
+        if settled or (known and extrapolates(bellman, fitted)):
             return fitted, residual, states
         box = hull(shrunk.box, states)
         if found := _pilot(pilot, Training(shrunk, box, 0, 0, Tally(), states, fitted, 1.0), curved):

@@ -29,7 +29,7 @@ STEEPNESS = 3.0
 """The bowl's cost of a small move, over what the reward can gain from it."""
 HORIZON_GROWTH = 2.5
 """The bowl's policy need not be stable where states outnumber controls, so the horizon grows slowly from 1."""
-TOLERANCE = 3e-2
+TOLERANCE, FINE_TOLERANCE = 3e-2, 1e-8
 SETTLED_MOVE = 0.01
 """The iteration goes on while the states leave the box by more than this share of the way that they have come."""
 MOST_SWEEPS = 30
@@ -95,7 +95,9 @@ class Local:
     converged: bool = False
 
 
-def _iterated(bellman: Bellman, start: Local, offsets: Array, horizon: float, powers: bool) -> Local:
+def _iterated(
+    bellman: Bellman, start: Local, offsets: Array, horizon: float, powers: bool, tolerance: float = TOLERANCE
+) -> Local:
     """Policy iteration at states that move with the policy, towards any steady state."""
     model, box, served, accepted = bellman.model, bellman.box, replace(start, converged=False), None
     fitted, states = _refitted(bellman, start.fitted, start.states, powers), start.states
@@ -116,7 +118,7 @@ def _iterated(bellman: Bellman, start: Local, offsets: Array, horizon: float, po
         step, change = iteration.step(sweep, horizon, sweep.cross)
         states, come = _around(box, ahead, offsets), hull(box, served.states[:1])
         fitted = _refitted(bellman, ValueFunction(iteration.sweeper.basis, sweep.coefficients + step), states, powers)
-        served = replace(served, converged=horizon == iteration.longest and change < TOLERANCE)
+        served = replace(served, converged=horizon == iteration.longest and change < tolerance)
         if served.converged and not come.mapped(lambda _, axis: axis.widened(1 + SETTLED_MOVE)).outside(ahead).any():
             return Local(fitted, states, True)
     return served
@@ -129,22 +131,31 @@ def _misfit(bellman: Bellman, local: Local) -> float:
 
 
 def _exponential(bellman: Bellman, wide: Bellman, found: Local, offsets: Array) -> Local:
-    """The local solution in exponentials of the states in levels, if that is far better, as under constant absolute
-    risk aversion. Coupled sectors' features cannot go on as exponentials, so nothing would be gained there.
-    """
+    """The solution in exponentials of the states in levels if that is far better, as under absolute risk aversion."""
     model = bellman.model
     places = [place for place in model.controlled if not bellman.box.own[place].warp]
-    if model.coupled or not places or (misfit := _misfit(bellman, found)) < EXACT:
+    if not places or (misfit := _misfit(bellman, found)) < EXACT:
         return found
     marked = wide.box.mapped(lambda place, axis: replace(axis, power=1.0) if place in places else axis)
     tried = _iterated(wide.within(marked), found, offsets, 1.0, powers=True)
     return tried if tried.converged and _misfit(bellman, tried) < FAR_BETTER * np.nan_to_num(misfit, nan=1.0) else found
 
 
+def _polished(bellman: Bellman, wide: Bellman, found: Local, offsets: Array) -> Local:
+    """The solution to full precision, if its powers are the value function's own. Then no later round needs more."""
+    axes = found.fitted.basis.lifting.axes
+    if not any(axis.power for axis in axes) or not _misfit(bellman, found) < TOLERANCE:
+        return found
+    marked = wide.box.mapped(lambda place, axis: replace(axis, power=axes[place].power) if place < len(axes) else axis)
+    tried = _iterated(wide.within(marked), found, offsets, np.inf, powers=True, tolerance=FINE_TOLERANCE)
+    return tried if _misfit(bellman, tried) < EXACT else found
+
+
 def local_solution(bellman: Bellman, rng: np.random.Generator) -> Local:
     """A quadratic in the declared coordinates, then in powers. If that fails, one in levels, which stays concave.
 
-    All sectors are offset together, so the curvature is that of the economy as a whole.
+    All sectors are offset together, so the curvature is that of the economy as a whole. Coupled sectors need
+    features, so no function of this kind is exact for them.
     """
     bellman, box, sectors = bellman.neutral(), bellman.box, bellman.model.sectors
     offsets = NEIGHBOURHOOD * rng.uniform(-1, 1, (len(box.axes), 2 * comb(len(box.axes) + 2, 2)))
@@ -158,4 +169,8 @@ def local_solution(bellman: Bellman, rng: np.random.Generator) -> Local:
         elif not found.converged:
             levels = wide.within(wide.box.mapped(lambda _, axis: replace(axis, warp=0.0, power=0.0)))
             found = plain if (plain := _iterated(levels, first, offsets, 1.0, powers=False)).converged else powered
-    return _exponential(bellman, wide, found, offsets)
+    return (
+        found
+        if bellman.model.coupled
+        else _polished(bellman, wide, _exponential(bellman, wide, found, offsets), offsets)
+    )

@@ -26,7 +26,7 @@ def test_a_problem_that_is_not_concave(reward):
 def test_a_shock_too_large_for_the_domain():
     """Added to capital, it makes that negative."""
     model = ramsey(sigma=0)
-    with pytest.raises(REFUSALS, match="[Uu]se a smaller shock") as refusal:
+    with pytest.raises(REFUSALS, match=r"[Uu]se a smaller shock") as refusal:
         asvfi.solve(replace(model, transition={k: model.transition[k] + e}), sectors=1)
     assert re.search(r"failed at \d+ of \d+ .*, such as .*k = -", str(refusal.value))
     assert "solver.dimension" not in str(refusal.value)
