@@ -136,7 +136,10 @@ def _towards_poles(newton: Newton, axes: list[Axis]) -> tuple[Array, Array]:
 
 
 class Bellman:
-    """The Bellman operator of a model, under a quadrature `rule`. `scale` (unknowns,) is a small change in each."""
+    """The Bellman operator of a model, under a quadrature `rule`. `scale` (unknowns,) is a small change in each.
+
+    Whatever the reward divides by keeps the sign that it has under the guess in the middle of the box, its `sides`.
+    """
 
     def __init__(self, model: Equations) -> None:
         np.empty(4_000_000)  # Once it has freed a block this large, glibc keeps the pages of smaller ones for reuse.
@@ -149,6 +152,7 @@ class Bellman:
             self.bounds = find_bounds(model, probe, self.guess(probe))
             self.box = self.box.mapped(lambda place, axis: self._from_pole(place, axis, centre))
             self.spread = self._spreads(centre)
+            self.sides = list(map(np.sign, model.divisors(model.named(centre, self.guess(centre)))))
 
     def _scales(self, centre: States) -> Array:
         model = self.model
@@ -354,6 +358,8 @@ class Bellman:
             )
             length = np.maximum(reach, either)
             length[~np.isfinite(at.objective + newton.prices.sum(axis=1))] = np.nan
+            for side, divisor in zip(self.sides, model.divisors(model.named(states, controls)), strict=True):
+                length[(side * divisor < 0).any(axis=1)] = np.nan
             # A multiplier that still leaps is the small difference of huge numbers, and so is the gradient.
             dual = longest[:, multipliers].max(axis=1, initial=0)
             stationary = (length < self.tolerance) & (dual < 1) & settled & at.feasible(size, self.tolerance)
