@@ -6,7 +6,8 @@ at all. So they are rotated to the few patterns that the last value function sho
 
 import numpy as np
 
-from asvfi.models.equations import Equations
+from asvfi.bellman.box import Box
+from asvfi.models.equations import Equations, States
 from asvfi.solver.fitting import Sample
 from asvfi.value.function import ValueFunction
 from asvfi.value.lifting import Loadings, trait_loadings
@@ -22,13 +23,17 @@ COST_SHARE = 0.33
 
 
 def learned_loadings(model: Equations, last: ValueFunction | None, sample: Sample) -> Loadings:
-    """The constant, and then the patterns by their size. Without a `last` value function, the polynomials."""
+    """The constant, and then the patterns by their size. Without a `last` value function, the polynomials.
+
+    The sectors are compared at one state of the declared box, since beyond it each has data only where it goes itself.
+    """
     plain = trait_loadings(model.sector_traits())
     if last is None or isinstance(last, SectorValue) or len(plain.values) == 1:
         return plain
     few, varying = sample[:PROBED_STATES], plain.values[1:]
     own, shared, points = few.states.own, few.states.shared, np.arange(len(few.values))
-    alike = np.broadcast_to(own[points, :, points % model.sectors, None], own.shape)
+    inside = Box(Box.declared(model).own, []).clip(States(own, shared[:, :0])).own
+    alike = np.broadcast_to(inside[points, :, points % model.sectors, None], own.shape)
     parts = [last.slopes_at(alike, own, shared), RESIDUAL_GAIN * (few.gradients - last.gradient(own, shared))]
     weights = few.weights[:, None, None] * widths(last.basis.lifting.axes)
     scores = np.concatenate([part @ varying.T * weights for part in parts]).reshape(-1, len(varying)) / model.sectors

@@ -42,6 +42,10 @@ USABLE_RESIDUAL = 3e-3
 """A pilot that does not settle still serves if its residual falls below this."""
 MOST_CUT_SHORT, KNOWN_GROUND = 0.25, 1.6
 """The start serves once no larger a share of its paths is cut short, and none goes far beyond its data."""
+NEAR_BOX, WIDE = 1.5, 3.5
+"""Features extrapolate poorly, so pilots cannot creep out of a narrow box. If coupled sectors go further than the
+first in its coordinates, one pilot starts afresh on ranges that reach the second factor to each side of their middle.
+"""
 FILLER_SHARE = 0.2
 """Without features, this share of the states fills the hull of the others."""
 COSTLY_PERIOD = 0.1
@@ -132,6 +136,18 @@ def _pilot(case: Case, training: Training, curved: bool) -> tuple[ValueFunction,
     return (found.fitted, residual) if found.progress.outcome == "converged" or residual < USABLE_RESIDUAL else None
 
 
+def _widened(bellman: Bellman) -> Box:
+    """The box, with each controlled state in logs over at least the `WIDE` range."""
+
+    def wide(place: int, axis: Axis) -> Axis:
+        if place not in bellman.model.controlled or not axis.warp > 0:
+            return axis
+        middle = axis.at(0.0) - axis.pole
+        return axis.between(min(axis.low, axis.pole + middle / WIDE), max(axis.high, axis.pole + middle * WIDE))
+
+    return bellman.box.mapped(wide)
+
+
 def _continued(case: Case, bellman: Bellman, rng: np.random.Generator) -> tuple[ValueFunction, float, States | None]:
     """The local solution, carried by pilots to the whole box and on to where its paths lead.
 
@@ -144,14 +160,22 @@ def _continued(case: Case, bellman: Bellman, rng: np.random.Generator) -> tuple[
     # Weak features are noise at this size, and are wild beyond the data.
     solver = SolverSettings(max_sweeps=PILOT_SWEEPS, dimension=min(len(model.states), MOST_PILOT_FEATURES))
     pilot = Case(sectors=case.sectors, seed=case.seed, solver=solver)
+    near, wide = (
+        bellman.box.mapped(lambda _, axis: axis.widened(NEAR_BOX)),
+        _widened(bellman) if model.coupled else None,
+    )
     for _ in range(MOST_PILOTS):
         shrunk = bellman.within(_part_way(bellman.box, local.states, share))
         states, cut_short = training_states(shrunk, fitted, _sizes(case, model, 0).states, "box", rng)
         settled = known and cut_short <= MOST_CUT_SHORT and not known.outside(states).any()
         if settled or (known and extrapolates(bellman, fitted)):
             return fitted, residual, states
+        start = fitted
+        if known and wide and near.outside(states).any() and not wide.outside(states).any():
+            shrunk, start, wide = shrunk.within(wide), local.fitted, None
+            states = training_states(shrunk, start, len(states), "box", rng)[0]
         box = hull(shrunk.box, states)
-        if found := _pilot(pilot, Training(shrunk, box, 0, 0, Tally(), states, fitted, 1.0), curved):
+        if found := _pilot(pilot, Training(shrunk, box, 0, 0, Tally(), states, start, 1.0), curved):
             fitted, residual = found
             known = box.mapped(lambda _, axis: axis.widened(KNOWN_GROUND)) if share == 1 else None
             served, share = share, min(1.0, share * max(share / served, 2))
