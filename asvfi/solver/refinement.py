@@ -56,6 +56,11 @@ def _error(found: Lookahead) -> float:
     return found.error if np.isfinite(found.error) else np.inf
 
 
+def _rank(candidate: Candidate, errors: Lookahead) -> tuple[bool, float]:
+    """The lesser is the better: one that the default limit would accept, and then the one with the smaller error."""
+    return _error(errors) > ACCEPTABLE or candidate.progress.history[:, 1].min() > ACCEPTABLE_RESIDUAL, _error(errors)
+
+
 def _met(case: Case, candidate: Candidate, errors: Lookahead) -> bool:
     """The residual must be small too: at a kink it averages out of the policy's error, but not of the Euler error."""
     return _error(errors) <= case.accuracy.target and candidate.progress.history[:, 1].min() <= ACCEPTABLE_RESIDUAL
@@ -112,7 +117,7 @@ def refine(
             0 if _error(found) < IMPROVEMENT * _error(errors) else waited + 1,
         )
         gain = min(_error(found) / _error(errors), USUAL_GAIN)
-        if _error(found) < _error(errors) and candidate.progress.outcome != "not converged":
+        if _rank(candidate, found) < _rank(best, errors) and candidate.progress.outcome != "not converged":
             keep(best := candidate)
             errors = found
         if (

@@ -23,8 +23,11 @@ WARPED_REACH, STRONG_WARP = 1.05, 2.0
 """The same for a strongly warped feature: it needs high degrees, which swing widely where there are no data."""
 MEMBER_SHARE, MEMBERS_A_STATE = 0.45, 6
 """Features draw on this share of the basis's members, and on at least so many. Rough features fit worse."""
-ROUGHNESS_POWER = 7.5
-"""A feature's member is penalised by its prior size to minus this power, which falls with the rates."""
+ROUGHNESS_POWERS = (6.0, 7.5)
+"""A feature's member is penalised by its prior size to minus such a power, which falls with the rates.
+
+The first is for what spans the gradients, and the second for what spans a trial's residual, which is noisier.
+"""
 LOADING_SHARE = 0.4
 """A loading's degree counts this much towards a feature's roughness, since it bends no sector's function."""
 TRIAL_SHARE, TRIAL_NOISE, LEAST_TRIAL_TERMS = 3, 1e-6, 24
@@ -112,30 +115,28 @@ def learned(model: Equations, box: Box, loadings: Loadings, sample: Sample, size
         box.own, max(int(MEMBER_SHARE * sizes.members) * bool(sizes.features), MEMBERS_A_STATE * own + 3)
     )
     sizes_of_members = prior.deviations(np.pad(lifting.members, ((0, 0), (0, len(box.shared))))) / np.exp(prior.level)
-    pursuit, weights = (
-        maps.Pursuit(lifting, few.states.own, sizes_of_members ** -(ROUGHNESS_POWER * sizes.rate_share)),
-        few.weights[:, None, None],
-    )
+    pursuit, weights = maps.Pursuit(lifting, few.states.own), few.weights[:, None, None]
+    leading, weak = (sizes_of_members ** -(power * sizes.rate_share) for power in ROUGHNESS_POWERS)
 
     def residual(directions: Array) -> Array:
         normal, prior = trial.equations(lifting, directions)
         return (few.gradients - normal.fit(prior).gradient(few.states.own, few.states.shared)) * weights
 
     gradients = few.gradients * weights
-    directions = pursuit.extended(means[:0], gradients, 1)[0]
+    directions = pursuit.extended(means[:0], gradients, 1, leading)[0]
     if sizes.features and len(directions):
         starts = [np.vstack([directions, means[np.arange(own) != [*model.controlled, 0][0]]])]
-        starts += [pursuit.extended(means, gradients, 1)[0]] if own > 1 else []
+        starts += [pursuit.extended(means, gradients, 1, leading)[0]] if own > 1 else []
         tried = [(start[: sizes.features], residual(start[: sizes.features])) for start in starts]
         directions, left = min(tried, key=lambda pair: np.linalg.norm(pair[1]))
         while len(directions) < sizes.features and np.linalg.norm(left) > NOTHING_LEFT * np.linalg.norm(gradients):
             wanted = min(max(2 * len(directions), LEAST_SPECTRUM), sizes.features)
-            directions = pursuit.extended(directions, left, wanted - len(directions))[0]
+            directions = pursuit.extended(directions, left, wanted - len(directions), weak)[0]
             if len(directions) < wanted or wanted == sizes.features:
                 break
             left = residual(directions)
     more = max(min(LEAST_SPECTRUM, few.gradients[0].size) - len(directions), 0)
-    spectrum = spectrum_of(pursuit.extended(directions, gradients, more)[1], np.random.default_rng(seed))
+    spectrum = spectrum_of(pursuit.extended(directions, gradients, more, weak)[1], np.random.default_rng(seed))
     return Subspace(
         features_of(*_trimmed(lifting, directions[: sizes.features], pursuit.mean_gram), box, sample), spectrum
     )

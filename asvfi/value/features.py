@@ -16,27 +16,24 @@ _TINY = 1e-300
 
 
 class Pursuit:
-    """Directions in a lifting whose slopes span given gradients, with a free multiplier at each point.
+    """Directions in a lifting whose slopes span given gradients, with a free multiplier at each point."""
 
-    `roughness` (members,) penalises wiggles that the data do not call for.
-    """
-
-    def __init__(self, lifting: Lifting, own: Array, roughness: Array) -> None:
+    def __init__(self, lifting: Lifting, own: Array) -> None:
         self.lifting, self.own, self.size = lifting, own, len(lifting)
         self._gram = np.concatenate([inner_products(slopes, slopes) for _, slopes in self._slopes()])
         self.mean_gram = self._gram.mean(axis=0)
-        self._penalty = np.diag(roughness * np.trace(self.mean_gram) / self.size * ROUGHNESS_WEIGHT * len(own))
 
     def _slopes(self) -> Iterator[tuple[slice, Array]]:
         for part in batches(len(self.own), self.size * self.own[0].size):
             yield part, self.lifting.at(self.own[part]).slopes()[:, 0] * widths(self.lifting.axes)
 
-    def extended(self, given: Array, gradients: Array, count: int) -> tuple[Array, Array]:
+    def extended(self, given: Array, gradients: Array, count: int, roughness: Array) -> tuple[Array, Array]:
         """The `given` directions and `count` more, and each one's share (points, directions) of the gradients.
 
         Each new one comes from alternating least squares, between the direction and its multipliers, on what the
-        earlier ones leave unexplained.
+        earlier ones leave unexplained. `roughness` (members,) penalises wiggles that the data do not call for.
         """
+        penalty = np.diag(roughness * np.trace(self.mean_gram) / self.size * ROUGHNESS_WEIGHT * len(self.own))
         scaled = (gradients * widths(self.lifting.axes))[:, None]
         scaled = scaled / (np.linalg.norm(scaled) or 1.0)
         target = np.concatenate([inner_products(slopes, scaled[part])[:, :, 0] for part, slopes in self._slopes()])
@@ -46,7 +43,7 @@ class Pursuit:
             if number >= len(given):
                 if 1 - np.sum(shares) < _NOTHING_LEFT or not target.any():
                     break
-                directions.append(self._best(gram, target, np.reshape(directions, (-1, self.size))))
+                directions.append(self._best(gram, target, np.reshape(directions, (-1, self.size)), penalty))
             column, along = gram @ directions[number], target @ directions[number]
             usual = directions[number] @ self.mean_gram @ directions[number]
             length = column @ directions[number] + _NOTHING_LEFT * usual + _TINY
@@ -55,16 +52,16 @@ class Pursuit:
             shares.append(along**2 / length)
         return np.reshape(directions, (-1, self.size)), np.reshape(shares, (-1, len(self.own))).T
 
-    def _best(self, gram: Array, target: Array, earlier: Array) -> Array:
+    def _best(self, gram: Array, target: Array, earlier: Array, penalty: Array) -> Array:
         size, flat = self.size, gram.reshape(len(gram), -1)
-        root = np.linalg.cholesky(gram.sum(axis=0) + self._penalty)
+        root = np.linalg.cholesky(gram.sum(axis=0) + penalty)
         whitened = np.linalg.solve(root, target.T)
         direction = np.linalg.solve(root.T, np.linalg.eigh(whitened @ whitened.T)[1][:, -1])
         for _ in range(ALTERNATIONS):
             length = flat @ np.outer(direction, direction).ravel()
             multiplier = target @ direction / (length + _SHORT_SLOPE * np.median(length) + _TINY)
             multiplier /= np.sqrt(np.mean(multiplier**2))
-            direction = np.linalg.solve((multiplier**2 @ flat).reshape(size, size) + self._penalty, multiplier @ target)
+            direction = np.linalg.solve((multiplier**2 @ flat).reshape(size, size) + penalty, multiplier @ target)
         if len(earlier := earlier[(earlier @ self.mean_gram).any(axis=1)]):  # a chain's mean has no slope
             overlaps = earlier @ self.mean_gram
             direction -= np.linalg.solve(overlaps @ earlier.T, overlaps @ direction) @ earlier

@@ -101,7 +101,7 @@ def test_one_learned_feature_explains_a_function_of_one_mean():
     own = AXES[0].at(rng.uniform(-1, 1, (60, 1, 1)) / 2 + rng.uniform(-0.5, 0.5, (60, 1, 20)))
     gradients = np.cos(np.sqrt(own).mean(axis=2, keepdims=True)) / np.sqrt(own)
     lifting = Lifting.spanning(AXES[:1], np.ones((1, 20)), np.array([[0, 9]]))[0]
-    directions, explained = Pursuit(lifting, own, np.ones(10)).extended(np.zeros((0, 10)), gradients, 1)
+    directions, explained = Pursuit(lifting, own).extended(np.zeros((0, 10)), gradients, 1, np.ones(10))
     assert explained[:, 0].sum() == pytest.approx(1, abs=1e-8)
     feature = lifting.coordinates(own) @ directions[0]
     assert abs(np.corrcoef(feature, np.sqrt(own).mean(axis=(1, 2)))[0, 1]) == pytest.approx(1, abs=1e-8)
