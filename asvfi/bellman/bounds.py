@@ -1,5 +1,6 @@
 """Bounds on the unknowns, and the box that they leave for one Newton step."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,11 +50,13 @@ def find_bounds(model: Equations, probe: States, inside: Array) -> list[Bound]:
     return found
 
 
-def interior(model: Equations, states: States, controls: Array, scale: Array) -> Array:
-    """The controls, with those on or beyond a bound moved a little way inside it."""
+def interior(model: Equations, states: States, controls: Array, scale: Array, regular: Iterable[Bound] = ()) -> Array:
+    """The controls, with those on or beyond a bound moved a little way inside it, or onto it if it is `regular`."""
     lower, upper = (stack(side, len(states), model.sectors) for side in model.bounds(model.named(states)))
-    room = np.minimum(TO_BOUNDARY * (upper - lower), TO_BOUNDARY * scale[:, None])
-    moved = np.where(controls <= lower, lower + room, np.where(controls >= upper, upper - room, controls))
+    room = np.array([np.minimum(TO_BOUNDARY * (upper - lower), TO_BOUNDARY * scale[:, None])] * 2)
+    for bound in regular:
+        room[bound.side, :, bound.unknown] = 0
+    moved = np.where(controls <= lower, lower + room[0], np.where(controls >= upper, upper - room[1], controls))
     moved[:, model.primal :] = controls[:, model.primal :]
     return model.with_aggregates(states, moved)
 

@@ -149,7 +149,7 @@ class Bellman:
         probe = States.join([centre, draw_states(model, self.box, _PROBES, np.random.default_rng(0))])
         with np.errstate(all="ignore"):
             self.scale = self._scales(centre)
-            self.bounds = find_bounds(model, probe, self.guess(probe))
+            self.bounds = find_bounds(model, probe, interior(model, probe, model.guess(probe), self.scale))
             self.box = self.box.mapped(lambda place, axis: self._from_pole(place, axis, centre))
             self.spread = self._spreads(centre)
             self.sides = list(map(np.sign, model.divisors(model.named(centre, self.guess(centre)))))
@@ -182,7 +182,7 @@ class Bellman:
         if place not in model.controlled or (axis.warp and singular_at_zero(model, place, centre, self.guess)):
             return axis
         pole = natural_limit(model, self.bounds, place, axis, centre, self.guess(centre))
-        return Axis(axis.low, axis.high, 0.0 if pole is None else (axis.high - axis.low) / (axis.low - pole))
+        return Axis(axis.low, axis.high) if pole is None else Axis.from_pole(axis.low, axis.high, pole)
 
     def _spreads(self, centre: States) -> list[float]:
         """How far one standard deviation of the shocks moves each state: in its log, if it is treated in logs."""
@@ -228,8 +228,9 @@ class Bellman:
         return other
 
     def guess(self, states: States) -> Array:
-        """The model's guess, moved inside its bounds."""
-        return interior(self.model, states, self.model.guess(states), self.scale)
+        """The model's guess, moved within its bounds."""
+        regular = (bound for bound in self.bounds if not bound.singular)
+        return interior(self.model, states, self.model.guess(states), self.scale, regular)
 
     def limits(self, states: States) -> Limits:
         return Limits(self.model, self.bounds, self.scale, states)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from asvfi.models.block import Aggregates, as_block, preferences
 from asvfi.models.breaks import shock_breaks
 from asvfi.models.calibrated import PERIOD, CalibratedModel
-from asvfi.models.divisors import divisors
+from asvfi.models.domain import edges
 from asvfi.models.expressions import Field, Graph, Tree, differs_by_sector
 from asvfi.models.kinks import Kinks
 from asvfi.models.outcomes import Process
@@ -97,7 +97,9 @@ class Equations:
         terms, gaps = ([parse(one.term) for one in kind] for kind in (block.coupling, block.constraints))
         moves = [parse(block.transition.get(name, f"next {name}")) for name in ranges]
         self._find_shocks(moves)
-        self.divisors = graph.program(list(map(parse, divisors(block))))
+        bases = [(parse(edge.base), edge.has_second_branch) for edge in edges(block)]
+        self.edges = graph.program([base for base, _ in bases])
+        self.divisors = graph.program([base for base, crossable in bases if crossable])
 
         multipliers = [f"multiplier {place}" for place in range(len(gaps))]
         self.unknowns = [*self.controls, *(one.name for one in aggregates.found), *kinks.switches, *multipliers]

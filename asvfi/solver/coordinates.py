@@ -85,14 +85,15 @@ def best_axes(
 
     declared = Box.declared(model).own
     movable = [place for place in model.controlled if not (sizes.features and box.own[place].warp)]
-    if not movable or (default := misfit(plain)) < EXACT:
+    if not movable:
         return Box(plain, box.shared)
+    default = misfit(plain)
     best = with_powers(
         [allowed(n, axis.between(plain[n].low, plain[n].high)) for n, axis in enumerate(current)], trial.sample
     )
     unchanged = np.allclose([axis.warp for axis in plain], [axis.warp for axis in best])
     least = default if unchanged else misfit(best)
-    for place in movable:
+    for place in movable if default >= EXACT else ():
         axis, incumbent = best[place], WORTHWHILE * least
         for warp in np.expm1(np.log1p(axis.warp) + np.array(PILOT_WARP_STEPS if sizes.pilot else WARP_STEPS)).tolist():
             warped = allowed(place, Axis(axis.low, axis.high, warp * (abs(warp) > EXACT)))

@@ -12,6 +12,7 @@ import numpy as np
 
 from asvfi.bellman.box import Box, draw_states
 from asvfi.bellman.operator import SMALL_MOVE, Bellman, Choice
+from asvfi.bellman.poles import natural_limit
 from asvfi.models.equations import Array, States
 from asvfi.parallel import World
 from asvfi.solver.coordinates import EXACT, with_powers
@@ -130,14 +131,31 @@ def _misfit(bellman: Bellman, local: Local) -> float:
     return float(np.mean(doubts(local.fitted, probes, bellman.choose(local.fitted, probes))))
 
 
-def _exponential(bellman: Bellman, wide: Bellman, found: Local, offsets: Array) -> Local:
-    """The solution in exponentials of the states in levels if that is far better, as under absolute risk aversion."""
-    model = bellman.model
-    places = [place for place in model.controlled if not bellman.box.own[place].warp]
-    if not places or (misfit := _misfit(bellman, found)) < EXACT:
+def _other_axes(bellman: Bellman) -> dict[int, Axis]:
+    """Coordinates in which the value may be simpler, by the states' places.
+
+    A state in levels gets an exponential, as constant absolute risk aversion gives. One in logs gets its natural limit
+    for a pole, should the bounds that keep it from there never bind.
+    """
+    model, centre = bellman.model, bellman.box.centre(1, bellman.model.sectors)
+    singular, found = [bound for bound in bellman.bounds if bound.singular], {}
+    for place in model.controlled:
+        if not (axis := bellman.box.own[place]).warp:
+            found[place] = replace(axis, power=1.0)
+        elif singular != bellman.bounds:
+            with np.errstate(all="ignore"):
+                pole = natural_limit(model, singular, place, axis, centre, bellman.guess(centre))
+            found |= {} if pole is None else {place: Axis.from_pole(axis.low, axis.high, pole)}
+    return found
+
+
+def _in_other_axes(bellman: Bellman, first: Local, found: Local, offsets: Array) -> Local:
+    """The solution in the `_other_axes`, if that is far better over the box."""
+    if not (axes := _other_axes(bellman)) or (misfit := _misfit(bellman, found)) < EXACT:
         return found
-    marked = wide.box.mapped(lambda place, axis: replace(axis, power=1.0) if place in places else axis)
-    tried = _iterated(wide.within(marked), found, offsets, 1.0, powers=True)
+    wide = _on_wide_axes(bellman.within(bellman.box.mapped(axes.get)))
+    start = _iterated(wide, first, offsets, 1.0, powers=False) if any(axis.warp for axis in axes.values()) else found
+    tried = _iterated(wide, start, offsets, 1.0, powers=True)
     return tried if tried.converged and _misfit(bellman, tried) < FAR_BETTER * np.nan_to_num(misfit, nan=1.0) else found
 
 
@@ -146,7 +164,9 @@ def _polished(bellman: Bellman, wide: Bellman, found: Local, offsets: Array) -> 
     axes = found.fitted.basis.lifting.axes
     if not any(axis.power for axis in axes) or not _misfit(bellman, found) < TOLERANCE:
         return found
-    marked = wide.box.mapped(lambda place, axis: replace(axis, power=axes[place].power) if place < len(axes) else axis)
+    marked = Box(
+        [used.between(one.low, one.high) for used, one in zip(axes, wide.box.own, strict=True)], wide.box.shared
+    )
     tried = _iterated(wide.within(marked), found, offsets, np.inf, powers=True, tolerance=FINE_TOLERANCE)
     return tried if _misfit(bellman, tried) < EXACT else found
 
@@ -172,5 +192,5 @@ def local_solution(bellman: Bellman, rng: np.random.Generator) -> Local:
     return (
         found
         if bellman.model.coupled
-        else _polished(bellman, wide, _exponential(bellman, wide, found, offsets), offsets)
+        else _polished(bellman, wide, _in_other_axes(bellman, first, found, offsets), offsets)
     )

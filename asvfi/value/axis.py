@@ -49,6 +49,10 @@ class Axis:
     def over(low: float, high: float, log: bool) -> "Axis":
         return Axis(low, high, high / low - 1 if log else 0.0)
 
+    @staticmethod
+    def from_pole(low: float, high: float, pole: float) -> "Axis":
+        return Axis(low, high, (high - low) / (low - pole))
+
     @property
     def pole(self) -> float:
         """Where the logarithm is infinite."""

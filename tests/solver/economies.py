@@ -42,10 +42,14 @@ def _ramsey_policy(gamma, sigma):
     return policy
 
 
+def ramsey_policy(capital, gamma=3, sigma=0.03):
+    return np.exp(_ramsey_policy(gamma, sigma)(np.log((1 - DELTA) * capital + SCALE * capital**ALPHA)))
+
+
 def ramsey_error(solution, low=0.5, high=2.0, gamma=3, sigma=0.03, unit=1.0, **_):
     """The relative error of consumption over a range of capital."""
     capital = np.geomspace(low, high, 41)[1:-1]
-    true = np.exp(_ramsey_policy(gamma, sigma)(np.log((1 - DELTA) * capital + SCALE * capital**ALPHA)))
+    true = ramsey_policy(capital, gamma, sigma)
     return np.abs(solution.policy(k=unit * capital[:, None])["c"].values[:, 0] / unit / true - 1)
 
 

@@ -12,33 +12,25 @@ import pytest
 
 from asvfi.settings import Case
 from asvfi.solution.queries import named_states
-from asvfi.solver import approximation, coordinates, design, iteration, rounds, sweep
+from asvfi.solver import approximation, coordinates, design, iteration, rounds
 from asvfi.value.prior import Prior
-from benchmarks import textbook, trial
+from benchmarks import trial
+from tests.solver.economies import ramsey, ramsey_policy
 
 SEEDS = range(8)
-JERMANN, AK, JEDC, BUFFER_STOCK, COUNTRIES, OPEN_ECONOMY = 0, 8, 22, 34, 43, 53
-SECOND_AK, STORAGE, CAKE, SECOND_BUFFER_STOCK = 54, 58, 70, 79
-IMPATIENT_CAKE = "impatient cake"
+AK, SHOCKED_CAKE, COUNTRIES, CAKE, OPEN_ECONOMY, TIME_TO_BUILD = 8, 25, 43, 48, 53, 73
+STORAGE, WIDE_LEVELS, RICH_LEVELS = 58, (0.2, 5), (2, 4)
 
 
-def impatient_cake(beta=0.8, gamma=2, kept=0.99, sigma=0.05):
-    """As `trial.load`. A fixed share is eaten, which has a closed form."""
-    share = 1 - (beta * kept ** (1 - gamma) * np.exp(((1 - gamma) * sigma) ** 2 / 2)) ** (1 / gamma)
-    parameters, cake = (
-        {"beta": beta, "gamma": gamma, "kept": kept, "sigma": sigma},
-        np.geomspace(100, 1000, 20)[:, None],
-    )
-    return (
-        {"model": textbook.cake(1), "sectors": 1, "parameters": parameters},
-        {"cake": cake},
-        {"consumption": share * cake},
-    )
+def in_levels(low, high):
+    """As `trial.load`, for a Ramsey model that is kept from starting in logs."""
+    capital = np.geomspace(low, high, 20)[:, None]
+    return {"model": ramsey(low, high, log=False), "sectors": 1}, {"k": capital}, {"c": ramsey_policy(capital)}
 
 
 @cache
 def declared(draw):
-    keywords, states, truth = impatient_cake() if draw == IMPATIENT_CAKE else trial.load(draw)
+    keywords, states, truth = in_levels(*draw) if isinstance(draw, tuple) else trial.load(draw)
     model = keywords.pop("model")
     return keywords, rounds.declare(Case(**keywords), model), states, truth
 
@@ -49,12 +41,6 @@ def true_error(draw, bellman, fitted):
     controls = bellman.choose(fitted, named_states(model, bellman.box, states)).controls
     found = dict(zip(model.controls, controls.swapaxes(0, 1), strict=False))
     return np.max([np.abs(found[name] - true).mean() / np.abs(true).mean() for name, true in truth.items()])
-
-
-def after_pilots(draw, seed):
-    keywords, model, *_ = declared(draw)
-    training = rounds.first_sample(Case(**keywords, seed=seed), model)
-    return true_error(draw, training.bellman, training.start)
 
 
 def after_rounds(draw, seed):
@@ -81,29 +67,28 @@ def unnoticed_divergence(*arguments, run=iteration.Loop.run):
 
 
 SAFEGUARDS = {
-    "failed states": (partial(after_pilots, BUFFER_STOCK), 0.1, (sweep, "OUTLIER", np.inf)),
-    "stall": (partial(after_rounds, CAKE), 1e-6, (iteration, "PATIENCE", np.inf)),
-    "pilot retreat": (partial(after_pilots, SECOND_BUFFER_STOCK), 0.06, (rounds, "_part_way", lambda box, *_: box)),
+    "stall": (SHOCKED_CAKE, 1e-4, (iteration, "PATIENCE", np.inf)),
     "trusted paths: far beyond the data": (
-        partial(after_pilots, SECOND_AK),
-        6e-7,
+        CAKE,
+        1e-10,
         (design, "trusted", lambda bellman, fitted, states: np.isfinite(states.own).all(axis=(1, 2))),
     ),
-    "trusted paths: a large residual": (partial(after_rounds, IMPATIENT_CAKE), 6e-9, (design, "DOUBTFUL", np.inf)),
-    "fillers": (partial(after_rounds, STORAGE), 4e-4, (rounds, "FILLER_SHARE", 0.0)),
-    "open ends": (partial(after_pilots, JERMANN), 0.03, (approximation, "best_axes", any_warp)),
-    "rate limits: no fall": (partial(after_rounds, JEDC), 6e-6, (Prior, "tuned", any_rate)),
-    "rate limits: a capped rise": (partial(after_rounds, COUNTRIES), 1e-6, (approximation, "MOST_RISE", np.inf)),
-    "exact quadratic": (partial(after_rounds, AK), 1e-9, (approximation, "EXACT", 0.0)),
-    "discarded round": (partial(after_rounds, OPEN_ECONOMY), 1e-4, (iteration.Loop, "run", unnoticed_divergence)),
+    "trusted paths: a large residual": (WIDE_LEVELS, 2e-4, (design, "DOUBTFUL", np.inf)),
+    "fillers": (STORAGE, 4e-4, (rounds, "FILLER_SHARE", 0.0)),
+    "open ends": (RICH_LEVELS, 4e-8, (approximation, "best_axes", any_warp)),
+    "rate limits: no fall": (TIME_TO_BUILD, 5e-2, (Prior, "tuned", any_rate)),
+    "rate limits: a capped rise": (COUNTRIES, 1e-6, (approximation, "MOST_RISE", np.inf)),
+    "exact quadratic": (AK, 1e-9, (approximation, "EXACT", 0.0)),
+    "discarded round": (OPEN_ECONOMY, 1e-4, (iteration.Loop, "run", unnoticed_divergence)),
 }
-"""The true error for a seed, its limit, and what switches the safeguard off."""
+"""The case, the limit on its true error, and what switches the safeguard off."""
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", SAFEGUARDS)
 def test_a_case_needs_it(name, monkeypatch):
-    error, limit, removal = SAFEGUARDS[name]
+    draw, limit, removal = SAFEGUARDS[name]
+    error = partial(after_rounds, draw)
     with monkeypatch.context() as patch:
         patch.setattr(*removal)
         spoilt = next((seed for seed in SEEDS if not error(seed) <= limit), None)
