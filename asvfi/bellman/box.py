@@ -47,6 +47,9 @@ class Box:
         axes = [change(place, axis) for place, axis in enumerate(self.axes)]
         return Box(axes[: len(self.own)], axes[len(self.own) :])
 
+    def widened(self, factor: float) -> "Box":
+        return self.mapped(lambda _, axis: axis.widened(factor))
+
     def outside(self, states: States) -> Array:
         """For each point, the share of its sectors with a state outside the box."""
         away = np.zeros((len(states), states.own.shape[2]), bool)

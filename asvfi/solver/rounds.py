@@ -25,7 +25,7 @@ from asvfi.solver.nodes import with_enough_nodes
 from asvfi.solver.records import DRAWS, MOST_FAILURES, Candidate, Diagnostics, SolverError, Tally, Training
 from asvfi.solver.sector_iteration import SectorIteration, SectorSweeper
 from asvfi.solver.sizes import FULL, Estimate, Shape, Sizes
-from asvfi.solver.start import NEIGHBOURHOOD, local_solution
+from asvfi.solver.start import local_solution
 from asvfi.solver.sweep import Sweeper
 from asvfi.value.axis import Axis
 from asvfi.value.function import ValueFunction
@@ -109,17 +109,6 @@ def first_sample(case: Case, model: Equations, start: ValueFunction | None = Non
     return Training(bellman, hull(bellman.box, states), 0, level, Tally(), states, start, residual)
 
 
-def _part_way(box: Box, anchor: States, share: float) -> Box:
-    """The box that reaches from the states `anchor` a share of the way to each end. A share of 1 gives `box`."""
-    whole, columns = hull(box, anchor), anchor.columns()
-
-    def shrunk(place: int, axis: Axis) -> Axis:
-        t = axis.locate(columns[place]).t
-        return axis.between(axis.at(t.min() - share * (1 + t.min())), axis.at(t.max() + share * (1 - t.max())))
-
-    return whole.mapped(shrunk) if share < 1 else box
-
-
 def _pilot(case: Case, training: Training, curved: bool) -> tuple[ValueFunction, float] | None:
     """A small round's value function and residual, if it serves."""
     try:
@@ -152,37 +141,31 @@ def _continued(case: Case, bellman: Bellman, rng: np.random.Generator) -> tuple[
     """The local solution, carried by pilots to the whole box and on to where its paths lead.
 
     Beside it are its residual and states that follow it. A pilot is curved beyond its data, so that it can find new
-    ground. One that fails is tried again uncurved, and then on a box that lies closer to the last one that served.
+    ground. One that fails is discarded, and the next goes beyond its data in the other way.
     Pilots take plain expectations, since Epstein-Zin preferences need a value that has the right sign everywhere.
     """
-    model, local, known = bellman.model, local_solution(bellman, rng), None
-    fitted, served, share, residual, curved = local.fitted, NEIGHBOURHOOD, 1.0, 1.0, True
+    model, local, known = bellman.model, local_solution(bellman, rng).fitted, None
+    fitted, residual, curved, count = local, 1.0, True, _sizes(case, model, 0).states
     # Weak features are noise at this size, and are wild beyond the data.
     solver = SolverSettings(max_sweeps=PILOT_SWEEPS, dimension=min(len(model.states), MOST_PILOT_FEATURES))
     pilot = Case(sectors=case.sectors, seed=case.seed, solver=solver)
-    near, wide = (
-        bellman.box.mapped(lambda _, axis: axis.widened(NEAR_BOX)),
-        _widened(bellman) if model.coupled else None,
-    )
+    near, wide = bellman.box.widened(NEAR_BOX), _widened(bellman) if model.coupled else None
     for _ in range(MOST_PILOTS):
-        shrunk = bellman.within(_part_way(bellman.box, local.states, share))
-        states, cut_short = training_states(shrunk, fitted, _sizes(case, model, 0).states, "box", rng)
+        used, start = bellman, fitted
+        states, cut_short = training_states(bellman, fitted, count, "box", rng)
         settled = known and cut_short <= MOST_CUT_SHORT and not known.outside(states).any()
         if settled or (known and extrapolates(bellman, fitted)):
             return fitted, residual, states
-        start = fitted
         if known and wide and near.outside(states).any() and not wide.outside(states).any():
-            shrunk, start, wide = shrunk.within(wide), local.fitted, None
-            states = training_states(shrunk, start, len(states), "box", rng)[0]
-        box = hull(shrunk.box, states)
-        if found := _pilot(pilot, Training(shrunk, box, 0, 0, Tally(), states, start, 1.0), curved):
-            fitted, residual = found
-            known = box.mapped(lambda _, axis: axis.widened(KNOWN_GROUND)) if share == 1 else None
-            served, share = share, min(1.0, share * max(share / served, 2))
+            used, start, wide = bellman.within(wide), local, None
+            states = training_states(used, start, count, "box", rng)[0]
+        box = hull(used.box, states)
+        if found := _pilot(pilot, Training(used, box, 0, 0, Tally(), states, start, 1.0), curved):
+            (fitted, residual), known = found, box.widened(KNOWN_GROUND)
         elif known and not curved:
             break
         else:
-            share, curved = share if curved else (min(served, share / 2) * share) ** 0.5, not curved
+            curved = not curved
     return fitted, residual, None
 
 
@@ -192,7 +175,7 @@ def _located(case: Case, bellman: Bellman, rng: np.random.Generator) -> Bellman:
         box, whole = starts.reached(
             bellman.neutral(), _continued(case, bellman.neutral(), rng)[0], np.random.default_rng([case.seed, 5000])
         )
-        near = bellman.box.mapped(lambda _, axis: axis.widened(KNOWN_GROUND))
+        near = bellman.box.widened(KNOWN_GROUND)
         bellman = Bellman(starts.with_ranges(bellman.model, box))
         if whole and all(
             old.low <= new.low and new.high <= old.high for old, new in zip(near.axes, box.axes, strict=True)

@@ -120,7 +120,7 @@ def _iterated(
         states, come = _around(box, ahead, offsets), hull(box, served.states[:1])
         fitted = _refitted(bellman, ValueFunction(iteration.sweeper.basis, sweep.coefficients + step), states, powers)
         served = replace(served, converged=horizon == iteration.longest and change < tolerance)
-        if served.converged and not come.mapped(lambda _, axis: axis.widened(1 + SETTLED_MOVE)).outside(ahead).any():
+        if served.converged and not come.widened(1 + SETTLED_MOVE).outside(ahead).any():
             return Local(fitted, states, True)
     return served
 

@@ -24,18 +24,13 @@ from asvfi.value.regression import Rows, Terms, inner_products
 
 MOST_FAILURES = 0.1
 """A sweep that fails at a larger share of the states is of no use."""
-OUTLIER, HARMLESS = 5.0, 1e-4
-"""A state whose residual is suddenly this many times its own, the mean one and `HARMLESS` counts as failed.
-
-The fit is then not concave at its next state, and its maximum says nothing of the true one.
-"""
 MOST_STRIKES = 3
 """A state that has failed so often is left out for the rest of the round."""
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """`choice`, the `squares` of the residuals and the `strikes` are this rank's share, and the rest is summed.
+    """`choice` and the `strikes` are this rank's share, and the rest is summed.
 
     `right` is the right-hand side of the regression of TV - V, and `cross` the derivative of that of TV by the
     coefficients. `size` is the weighted square of TV's gradients, and `residual` the size of TV - V's relative to them.
@@ -43,7 +38,6 @@ class Sweep:
 
     coefficients: Array
     choice: Choice
-    squares: Array
     strikes: Array
     right: Array
     cross: Any
@@ -90,12 +84,7 @@ class Sweeps(ABC):
         began, fitted, model = time.perf_counter(), replace(self.start, coefficients=coefficients), self.bellman.model
         right, cross = np.zeros(len(coefficients)), None
         choice, squares, size, failed = Choice.blank(model, len(self.states)), np.zeros(len(self.states)), 0.0, 0
-        bound, strikes = (
-            np.full(len(squares), np.inf),
-            np.zeros(len(squares), int) if last is None else last.strikes.copy(),
-        )
-        if last is not None:
-            bound = OUTLIER**2 * np.maximum(last.squares, max(last.residual, HARMLESS) ** 2 * last.size / self.count)
+        strikes = np.zeros(len(squares), int) if last is None else last.strikes.copy()
         with np.errstate(all="ignore"):
             for part, rows in self.parts:
                 if failed > MOST_FAILURES * self.count:  # the sweep is lost already
@@ -104,7 +93,7 @@ class Sweeps(ABC):
                 found, response = self.bellman.step(fitted, states, start[part], respond=derivative, persist=False)
                 values, gradients = self._residuals(rows, coefficients, found)
                 squares[part] = rows.squares(gradients)
-                found.solved[:] &= (squares[part] <= bound[part]) & (strikes[part] < MOST_STRIKES)
+                found.solved[:] &= strikes[part] < MOST_STRIKES
                 strikes[part] += ~found.solved
                 right += rows.moments(values * found.solved, gradients * found.solved[:, None, None])
                 size += rows.squares(found.gradient)[found.solved].sum()
@@ -120,18 +109,7 @@ class Sweeps(ABC):
         finite = np.isfinite(square + size + right.sum()) and (cross is not None or not derivative)
         size = size or self.count
         residual = float(np.sqrt(square / size)) if finite and failed <= MOST_FAILURES * self.count else np.inf
-        return Sweep(
-            coefficients,
-            choice,
-            np.minimum(squares, bound),
-            strikes,
-            right,
-            cross,
-            residual,
-            size,
-            int(failed),
-            int(retried),
-        )
+        return Sweep(coefficients, choice, strikes, right, cross, residual, size, int(failed), int(retried))
 
 
 class Sweeper(Sweeps):

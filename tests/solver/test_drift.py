@@ -1,5 +1,7 @@
 """Savers whose wealth has no steady state, against their closed forms. Nothing but the model says where it goes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.optimize import brentq
@@ -26,6 +28,34 @@ def saver(gross, gamma=2.0, income=1.0, subsistence=0.0, low=1.0, high=10.0):
     )
     share = 1 - (BETA * gross) ** (1 / gamma) / gross
     return model, lambda wealth: subsistence + share * (wealth + (income - gross * subsistence) / (gross - 1))
+
+
+def bounded(gross):
+    """A patient saver who may not borrow, and never wants to."""
+    model, policy = saver(gross, gamma=4)
+    return replace(model, controls={c: Control(lower=0, upper=w, guess=w / 2)}), policy
+
+
+def implicit(gross):
+    """The control is what is saved, so no bound says that consumption is positive."""
+    model, policy = saver(gross)
+    parts = {"controls": {c: Control(guess=w - 1)}, "reward": -1 / (w - c), "transition": {w: gross * c + 1}}
+    return replace(model, **parts), lambda wealth: wealth - policy(wealth)
+
+
+def investor(aversion=8, elasticity=1.5, sigma=0.15):
+    """Under Epstein-Zin preferences the paths that matter are those on which wealth falls."""
+    power, certain = 1 - 1 / elasticity, np.exp(0.05 + (1 - aversion) * sigma**2 / 2)
+    model = Model(
+        states={w: State(1, 10)},
+        controls={c: Control(lower=0, upper=w, guess=w / 20)},
+        shocks=[e],
+        reward=c**power / power,
+        transition={w: (w - c) * exp(0.05 + sigma * e)},
+        discount=BETA,
+        risk=asvfi.EpsteinZin(risk_aversion=aversion, elasticity=elasticity),
+    )
+    return model, lambda wealth: (1 - BETA**elasticity * certain ** (elasticity - 1)) * wealth
 
 
 def debtor(gross):
@@ -85,6 +115,9 @@ CASES = {
     "impatient": (saver(1.02), 1e-10),
     "in debt at first": (saver(1.06, gamma=5, low=-5, high=20), 1e-9),
     "with subsistence": (saver(1.03, income=0, subsistence=0.5, low=20, high=60), 1e-10),
+    "may not borrow": (bounded(1.08), 1e-10),
+    "chooses what to save": (implicit(1.03), 1e-10),
+    "Epstein-Zin": (investor(), 8e-7),
     "debt as the state": (debtor(1.03), 1e-10),
     "exponential, falling": (exponential(1.03), 1e-9),
     "exponential, rising": (exponential(1.06), 1e-9),

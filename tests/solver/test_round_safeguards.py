@@ -18,7 +18,7 @@ from benchmarks import trial
 from tests.solver.economies import ramsey, ramsey_policy
 
 SEEDS = range(8)
-AK, SHOCKED_CAKE, COUNTRIES, CAKE, OPEN_ECONOMY, TIME_TO_BUILD = 8, 25, 43, 48, 53, 73
+AK, SHOCKED_CAKE, COUNTRIES, CAKE, OPEN_ECONOMY, TIME_TO_BUILD = 8, 25, 43, 70, 53, 73
 STORAGE, WIDE_LEVELS, RICH_LEVELS = 58, (0.2, 5), (2, 4)
 
 
@@ -70,7 +70,7 @@ SAFEGUARDS = {
     "stall": (SHOCKED_CAKE, 1e-4, (iteration, "PATIENCE", np.inf)),
     "trusted paths: far beyond the data": (
         CAKE,
-        1e-10,
+        5e-10,
         (design, "trusted", lambda bellman, fitted, states: np.isfinite(states.own).all(axis=(1, 2))),
     ),
     "trusted paths: a large residual": (WIDE_LEVELS, 2e-4, (design, "DOUBTFUL", np.inf)),

@@ -11,6 +11,7 @@ import asvfi
 from asvfi.bellman import bounds, lagrangian, newton, operator
 from asvfi.bellman.blocks import Blocks
 from asvfi.bellman.operator import Bellman, Choice
+from asvfi.models import equations
 from asvfi.models.equations import States
 from asvfi.parallel import World
 from asvfi.settings import Case
@@ -112,6 +113,13 @@ def leaves_a_pole():
     return np.allclose(*(one.choose(bowl(good), states).controls for one in (good, chosen(1 + 1e-7))))
 
 
+def stays_on_its_side_of_a_pole():
+    """Whether a warm start at which consumption is negative leads to the true maximum, and not to its mirror image."""
+    bellman, *problem = static(-((k + 2 - c) ** -2) - (c - 3) ** 2, asvfi.Control(guess=0))
+    good = bellman.choose(*problem)
+    return np.allclose(bellman.choose(*problem, replace(good, controls=good.controls + 5)).controls, good.controls)
+
+
 def all_the_way(limits, *arguments, room=bounds.Limits.room):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(bounds, "TO_BOUNDARY", 0.0)
@@ -140,6 +148,7 @@ SAFEGUARDS = {
         recovers_from_a_guess_that_leaves_negative_capital,
         (bounds.Limits, "room", all_the_way),
     ),
+    "side of a pole": (stays_on_its_side_of_a_pole, (equations, "edges", lambda _: [])),
     "small gain": (leaves_a_pole, (lagrangian.Lagrangian, "levels_off", lambda *_: True)),
     "Murty's rule": (maximises_under_many_constraints, (newton, "BOLD_ACTIVE_SETS", 99)),
     "pivot floor": (
