@@ -36,6 +36,11 @@ class Finished:
         return storage.read(self.results / name)
 
 
+def unlike(sectors):
+    """The settings of a growth model whose sectors differ, so that no smaller economy stands in for it."""
+    return {"sectors": sectors, "parameters": {"productivity": [0.9 + 0.2 * n / sectors for n in range(sectors)]}}
+
+
 def fresh_folder():
     return Path(mkdtemp(dir=_SCRATCH.name))
 

@@ -3,6 +3,7 @@
 .venv/bin/python benchmarks/kills.py [--kills 20] [--sectors 100] [--iterating]
 """
 
+import json
 import subprocess
 import sys
 import tempfile
@@ -13,14 +14,14 @@ from pathlib import Path
 import click
 import numpy as np
 import psutil
-from commands import RUN
+from commands import RUN, unlike
 
 import asvfi
 
 
 def start(folder, sectors):
     folder.mkdir(exist_ok=True)
-    (folder / "config.yaml").write_text(f"sectors: {sectors}\ncluster: {{ranks: 2}}\n")
+    (folder / "config.yaml").write_text(json.dumps(unlike(sectors) | {"cluster": {"ranks": 2}}))
     with (folder / "terminal.txt").open("a") as terminal:
         return psutil.Popen(RUN, cwd=folder, stdout=terminal, stderr=subprocess.STDOUT)
 

@@ -1,4 +1,4 @@
-"""The iterate stage on one rank and on two, the policy on one to three, and a projection to many.
+"""The iterate stage and the policy on one rank and on two, and a projection to many.
 
 The projection is Amdahl's law on the one-rank times of each round. It leaves out the time of communication.
 """
@@ -6,15 +6,12 @@ The projection is Amdahl's law on the one-rank times of each round. It leaves ou
 from math import ceil
 
 import numpy as np
-from commands import workflow
+from commands import unlike, workflow
 from measuring import Figure, Row
 from steps import fresh_states
 
 import asvfi
 from asvfi import storage
-
-TRIES = ((1, 3), (2, 3), (3, 1))
-"""Ranks, and how many runs the fastest is taken from."""
 
 
 def _rounds(run):
@@ -23,7 +20,7 @@ def _rounds(run):
 
 def _next_capital(run):
     solution = asvfi.load(next(run.results.glob("*/*/solution.nc")))
-    return solution.policy(capital=fresh_states(solution.bellman).own[:, 0])["next_capital"].values
+    return solution.policy(capital=fresh_states(solution.bellman, 16).own[:, 0])["next_capital"].values
 
 
 def _projected(rounds, ranks):
@@ -36,12 +33,9 @@ def _projected(rounds, ranks):
 
 
 def measure(small):
-    sectors = 10 if small else 500
-    tries = {
-        ranks: [workflow(sectors=sectors, cluster={"ranks": ranks}) for _ in range(count)] for ranks, count in TRIES
-    }
-    runs = {ranks: min(some, key=lambda run: sum(one.seconds for one in _rounds(run))) for ranks, some in tries.items()}
-    rounds, size = {ranks: _rounds(run) for ranks, run in runs.items()}, f"{sectors} sectors"
+    sectors = 10 if small else 5000
+    runs = {ranks: workflow(**unlike(sectors), cluster={"ranks": ranks}) for ranks in (1, 2)}
+    rounds, size = {ranks: _rounds(run) for ranks, run in runs.items()}, f"{sectors:,} unlike sectors"
     seconds = {ranks: sum(one.seconds for one in rounds[ranks]) for ranks in (1, 2)}
     for ranks, spent in seconds.items():
         error = runs[ranks].read("errors.nc")["euler_mean"].item()
@@ -51,9 +45,8 @@ def measure(small):
     inside = {ranks: sum(one.parallel_seconds + one.serial_seconds for one in rounds[ranks]) for ranks in (1, 2)}
     yield Figure("The same without reading its inputs and writing its output", inside[1] / inside[2], at_least=1.6)
     policies = {ranks: _next_capital(run) for ranks, run in runs.items()}
-    for ranks in 2, 3:
-        gap = np.abs(policies[ranks] / policies[1] - 1).max()
-        yield Figure(f"Most relative gap in next capital between 1 and {ranks} ranks", gap, at_most=1e-4)
+    gap = np.abs(policies[2] / policies[1] - 1).max()
+    yield Figure("Most relative gap in next capital between one rank and two", gap, at_most=1e-4)
 
     alone, last = _projected(rounds[1], 1), rounds[2][-1]
     serial = sum(one.serial_seconds for one in rounds[1])

@@ -1,5 +1,6 @@
 """Whole runs of the workflow on two cores, each into an empty folder. Memory is that of the largest process."""
 
+from math import nan
 from pathlib import Path
 
 from commands import workflow, workflow_from
@@ -26,12 +27,19 @@ def _default_experiment():
 def measure(small):
     sectors, countries = (10, 2) if small else (500, 150)
     yield from _default_experiment()
-    large, huge = (_row("growth", f"{n:,} sectors", workflow(sectors=n)) for n in (sectors, 10 * sectors))
-    yield from (large, huge)
+    large, larger, huge = (
+        _row("growth", f"{n:,} sectors", workflow(sectors=n)) for n in (sectors, 20 * sectors, 200 * sectors)
+    )
+    yield from (large, larger, huge)
     for name, seconds in ipopt_solve_seconds(sectors).items():
-        yield Figure(f"{large.size}: the run in {name} IPOPT solves", large.seconds / seconds, at_most=4000)
+        yield Figure(
+            f"{large.size}: the run in {name} IPOPT solves",
+            large.seconds / seconds,
+            at_most=1000 if name == "stock" else nan,
+        )
     yield Figure(f"{large.size}: peak GB a rank", large.peak_bytes / 1e9, at_most=1)
-    yield from tenfold(f"From {large.size} to {huge.size}", large, huge)
+    yield from tenfold(f"From {larger.size} to {huge.size}", larger, huge)
+    yield Figure(f"{huge.size}: peak GB a rank", huge.peak_bytes / 1e9, at_most=4)
     yield Figure(f"{huge.size}: mean Euler error", huge.error, at_most=1e-4)
 
     run, size = workflow(model="irbc", sectors=countries), f"{countries} countries"

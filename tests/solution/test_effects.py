@@ -73,3 +73,9 @@ def test_the_workflow_solves_once_for_any_quantity(new_project, model_file):
     assert_allclose(stored["mean_derivative"], 0.36 * 0.2**0.36, rtol=2e-6)
     again = asvfi.load(project.results / "lifted/1/solution.nc").effects("output - c", at={"k": 0.2})
     xr.testing.assert_allclose(again, stored)
+
+
+def test_a_response_at_a_given_parameter_starts_where_the_economy_rests(solution):
+    given = {"beta": 0.8, "alpha": 0.32}
+    rested = solution.impulse_responses(4, k=(0.8 * 0.32) ** (1 / 0.68), **given)
+    assert_allclose(solution.impulse_responses(4, **given)["k"], rested["k"], rtol=1e-5, atol=1e-12)

@@ -1,6 +1,7 @@
 """Savers whose wealth has no steady state, against their closed forms. Nothing but the model says where it goes."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from sympy import exp, symbols
 import asvfi
 from asvfi import Control, Model, State
 from asvfi.bellman import operator
+from asvfi.bellman.paths import distorted, random_shocks
 from asvfi.settings import Case
 from asvfi.solver import rounds, start
 
@@ -154,3 +156,12 @@ def test_a_bubble_is_not_hidden(model, policy, monkeypatch):
     monkeypatch.setattr(start, "FAR_BETTER", 0.0)
     solution = asvfi.solve(model, sectors=1, accuracy={"limit": 0.1, "time_limit": 1e-3})
     assert 1e-5 < true_error(solution, policy) <= 5 * solution.errors["policy_error"].item()
+
+
+def test_distorted_shocks_have_the_mean_that_the_preferences_give_them():
+    """Under a value that is a power r of wealth, a normal shock's mean moves by (1 - aversion - r) sigma."""
+    solution, rng = asvfi.solve(investor(aversion=3)[0], sectors=1), np.random.default_rng(0)
+    states = solution.states(w=np.full((10_000, 1), 3.0))
+    draw = partial(random_shocks(solution.model, len(states), rng), 0)
+    found = distorted(solution.bellman, solution.fitted, states, solution.choose(states).controls, draw)
+    assert found["e"].mean() == pytest.approx((1 - 3 - 1 / 3) * 0.15, abs=0.05)

@@ -9,17 +9,19 @@ from functools import cache, partial
 
 import numpy as np
 import pytest
+from sympy import log
 
+from asvfi import Control, Model, State
 from asvfi.settings import Case
 from asvfi.solution.queries import named_states
-from asvfi.solver import approximation, coordinates, design, iteration, rounds
+from asvfi.solver import approximation, coordinates, design, iteration, rounds, start
 from asvfi.value.prior import Prior
 from benchmarks import trial
-from tests.solver.economies import ramsey, ramsey_policy
+from tests.solver.economies import c, k, ramsey, ramsey_policy
 
 SEEDS = range(8)
 AK, SHOCKED_CAKE, COUNTRIES, CAKE, OPEN_ECONOMY, TIME_TO_BUILD = 8, 25, 43, 70, 53, 73
-STORAGE, WIDE_LEVELS, RICH_LEVELS = 58, (0.2, 5), (2, 4)
+STORAGE, NARROW_GROWTH = 58, 21
 
 
 def in_levels(low, high):
@@ -28,9 +30,23 @@ def in_levels(low, high):
     return {"model": ramsey(low, high, log=False), "sectors": 1}, {"k": capital}, {"c": ramsey_policy(capital)}
 
 
+def capped():
+    """As `trial.load`. Three sectors may eat half of their output together, and equal ones eat just that."""
+    output, capital = k**0.36, np.linspace(0.1, 0.5, 20)[:, None].repeat(3, axis=1)
+    model = Model(
+        states={k: State(0.1, 0.5)},
+        controls={c: Control(lower=0, upper=output, guess=0.45 * output)},
+        reward=log(c),
+        transition={k: output - c},
+        coupling=[c <= output / 2],
+        discount=0.96,
+    )
+    return {"model": model, "sectors": 3}, {"k": capital}, {"c": capital**0.36 / 2}
+
+
 @cache
 def declared(draw):
-    keywords, states, truth = in_levels(*draw) if isinstance(draw, tuple) else trial.load(draw)
+    keywords, states, truth = trial.load(draw) if isinstance(draw, int) else draw()
     model = keywords.pop("model")
     return keywords, rounds.declare(Case(**keywords), model), states, truth
 
@@ -61,6 +77,11 @@ def any_rate(prior, terms, systems, rows, least, updates, tuned=Prior.tuned):
     return tuned(prior, terms, systems, rows, np.zeros_like(least), updates)
 
 
+def never_in_levels(bellman, *arguments, iterated=start._iterated, **options):
+    found = iterated(bellman, *arguments, **options)
+    return found if bellman.box.own[0].warp else replace(found, converged=False)
+
+
 def unnoticed_divergence(*arguments, run=iteration.Loop.run):
     progress, coefficients = run(*arguments)
     return replace(progress, outcome=progress.outcome.replace("diverged", "ended")), coefficients
@@ -73,9 +94,10 @@ SAFEGUARDS = {
         5e-10,
         (design, "trusted", lambda bellman, fitted, states: np.isfinite(states.own).all(axis=(1, 2))),
     ),
-    "trusted paths: a large residual": (WIDE_LEVELS, 2e-4, (design, "DOUBTFUL", np.inf)),
+    "trusted paths: a large residual": (partial(in_levels, 0.2, 5), 2e-4, (design, "DOUBTFUL", np.inf)),
+    "start in levels": (capped, 1e-8, (start, "_iterated", never_in_levels)),
     "fillers": (STORAGE, 4e-4, (rounds, "FILLER_SHARE", 0.0)),
-    "open ends": (RICH_LEVELS, 4e-8, (approximation, "best_axes", any_warp)),
+    "open ends": (partial(in_levels, 2, 4), 4e-8, (approximation, "best_axes", any_warp)),
     "rate limits: no fall": (TIME_TO_BUILD, 5e-2, (Prior, "tuned", any_rate)),
     "rate limits: a capped rise": (COUNTRIES, 1e-6, (approximation, "MOST_RISE", np.inf)),
     "exact quadratic": (AK, 1e-9, (approximation, "EXACT", 0.0)),
@@ -94,3 +116,8 @@ def test_a_case_needs_it(name, monkeypatch):
         spoilt = next((seed for seed in SEEDS if not error(seed) <= limit), None)
     assert spoilt is not None, "the case no longer needs this safeguard"
     assert error(spoilt) <= limit
+
+
+@pytest.mark.parametrize("seed", [0, 4])
+def test_unlike_sectors_leave_narrow_ranges(seed):
+    assert after_rounds(NARROW_GROWTH, seed) <= 1e-5
