@@ -33,8 +33,7 @@ PERIOD_SHARE = 0.1
 """What a period of a backward pass costs, as a share of a round without a horizon."""
 JET_NUMBERS = 100
 """About what a function keeps for its derivatives, for each member and pair of states."""
-LEAST_STATES = {True: 192, False: 96}
-"""Where states are cheap or sectors differ, and elsewhere."""
+LEAST_STATES = 192
 SECONDS = (0.25, 5e-8, 2e-7, 7e-11, 2e-10)
 """What a round costs in itself, and for each unit of work on the members, the features, the rows and the factors."""
 GROWTH, MEMBER_GROWTH = 2.0, 1.7
@@ -140,7 +139,7 @@ class Sizes:
         states = terms * (STATES_A_TERM[planned] + STATES_A_SHARED_TERM * bool(shape.shared) + FEW_INPUTS / inputs)
         states += terms * BACKWARD_STATES / (inputs + shape.shared) ** 2 * bool(shape.horizon)
         states /= GROWTH ** (beyond * unlike)
-        states = max(states, LEAST_STATES[shape.sectors == 1 or traits > 0])
+        states = max(states, LEAST_STATES)
         if settings.states:
             states = settings.states if level >= FULL else min(states, settings.states)
         rate_share = GROWTH ** (-RATE_DECAY * beyond / min(axes, 4))
@@ -174,7 +173,7 @@ class Sizes:
 
     def states_for(self, terms: int) -> int:
         """The states that a smaller basis is tried on: twice its share."""
-        return max(2 * self.states * terms // self.terms, LEAST_STATES[True])
+        return max(2 * self.states * terms // self.terms, LEAST_STATES)
 
     def seconds(self, shape: Shape, nodes: int) -> float:
         """About what a round of this size takes on one core. `nodes` counts those of the quadrature."""

@@ -14,6 +14,7 @@ from asvfi.bellman import operator
 from asvfi.bellman.paths import distorted, random_shocks
 from asvfi.settings import Case
 from asvfi.solver import rounds, start
+from asvfi.solver.lookahead import LEAST_CLAIM
 
 w, c, d, n, e = symbols("w c d n e")
 BETA = 0.96
@@ -155,7 +156,7 @@ def test_a_bubble_is_not_hidden(model, policy, monkeypatch):
     monkeypatch.setattr(operator, "natural_limit", lambda *_: None)
     monkeypatch.setattr(start, "FAR_BETTER", 0.0)
     solution = asvfi.solve(model, sectors=1, accuracy={"limit": 0.1, "time_limit": 1e-3})
-    assert 1e-5 < true_error(solution, policy) <= 5 * solution.errors["policy_error"].item()
+    assert LEAST_CLAIM < true_error(solution, policy) <= 5 * solution.errors["policy_error"].item()
 
 
 def test_distorted_shocks_have_the_mean_that_the_preferences_give_them():
