@@ -16,6 +16,7 @@ Shocks = Callable[[int], dict[str, Array]]
 LARGEST_SHOCK = 4.0
 """Simulated shocks are cut off at this many standard deviations, so that a rare draw cannot leave a model's domain."""
 CANDIDATES = 16
+"""The plain draws among which a distorted one is picked."""
 
 
 def random_shocks(

@@ -13,8 +13,9 @@ from asvfi.solver.design import trusted
 from asvfi.value.function import ValueFunction
 
 OUTSIDE_SHARE = 0.5
+"""Paths drift if this share of them end outside the box."""
 OUTWARD_SHARE, LEAST_DRIFT = 0.8, 1e-3
-"""Paths drift if this share of their late moves beyond an end lead outwards, and one goes that share of the range."""
+"""Or if this share of their late moves beyond an end lead outwards, and one goes that share of the range."""
 SPARE_NUMBERS = 1.2e7
 """Where maximisations are cheap, paths are added until their periods times nodes, sectors and members come to this."""
 MOST_PATHS, MOST_CERTAIN_PATHS = 512, 96

@@ -69,16 +69,13 @@ def solved_as(case: Case, model: Equations) -> Equations:
 
 def estimate(case: Case, model: Any = None) -> Estimate:
     """Judged from a small copy of the case if it is huge, so that a refusal is quick."""
-    single = {name: value for name, value in case.parameters.items() if isinstance(value, int | float)}
+    single = {name: value for name, value in case.parameters.items() if isinstance(value, int | float | None)}
     small = case.model_copy(update={"sectors": 2, "parameters": single}) if case.sectors > 50_000 else case
     bellman = Bellman(declare(small, model))
-    shape, alike = Shape.of(bellman.model), stand_in.are_alike(bellman.model) and small.parameters == case.parameters
-    shape = replace(
-        shape, sectors=min(case.sectors, stand_in.SECTORS) if alike and case.method == "lifted" else case.sectors
-    )
-    return Sizes.of(shape, case.method, case.solver, FULL).estimate(
-        shape, len(bellman.rule), case.accuracy, case.sectors
-    )
+    stood_in = case.method == "lifted" and stand_in.are_alike(bellman.model) and small.parameters == case.parameters
+    shape = replace(Shape.of(bellman.model), sectors=min(case.sectors, stand_in.SECTORS) if stood_in else case.sectors)
+    sizes = Sizes.of(shape, case.method, case.solver, FULL)
+    return sizes.estimate(shape, len(bellman.rule), case.accuracy, case.sectors)
 
 
 def _sizes(case: Case, model: Equations, level: int) -> Sizes:

@@ -35,6 +35,7 @@ SETTLED_MOVE = 0.01
 """The iteration goes on while the states leave the box by more than this share of the way that they have come."""
 MOST_SWEEPS = 30
 PROBES, FAR_BETTER = 16, 0.1
+"""Other axes are taken only if they cut the residual to this share, at so many states of the box."""
 _NO_NOISE = 1e-10
 
 
