@@ -75,7 +75,7 @@ def test_irreversible_irbc_by_the_published_measure():
 def test_the_ergodic_design_halves_the_error_on_paths():
     found = {}
     for design in ("box", "ergodic"):
-        solution = asvfi.solve(sectors=10, solver={"design": design, "states": 150, "terms": 150})
+        solution = asvfi.solve(sectors=10, solver={"design": design, "states": 150, "terms": 100})
         states = solution.states(
             capital=solution.simulate(periods=120, paths=4)["capital"].values[:, 60::5].reshape(-1, 10)
         )
@@ -115,7 +115,7 @@ def test_hard_calibrations(parameters, limit):
 
 def test_a_capped_iteration_is_no_solution_and_keeps_its_errors():
     with pytest.raises(asvfi.NotSolvedError, match="max_sweeps") as refusal:
-        asvfi.solve(sectors=2, solver={"max_sweeps": 1})
+        asvfi.solve(sectors=2, parameters={"gamma": 5}, solver={"max_sweeps": 1})
     assert refusal.value.errors["status"] == "not converged"
     assert refusal.value.errors["euler_mean"] > 1e-5
 

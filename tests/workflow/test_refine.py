@@ -1,4 +1,4 @@
-"""The `refine` rule, on a model whose kink needs it. Each test starts from a run with a loose target."""
+"""The `refine` rule, on a model whose kink needs it. Each test starts from a run that refines nothing."""
 
 import shutil
 
@@ -19,7 +19,7 @@ REFINED = {"errors.nc", *(f"lifted/1/{name}.nc" for name in ("candidate", "error
 @pytest.fixture(scope="module")
 def first(new_project):
     project = new_project(report=False)
-    project.run(**STORAGE, accuracy=ACCURACY | {"target": 1.0})
+    project.run(**STORAGE, accuracy=ACCURACY | {"target": 1.0, "time_limit": 1e-9})
     return project
 
 
