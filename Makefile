@@ -33,7 +33,9 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 
+# Every job is a new process, and would compile the package anew where Python may not write bytecode.
 test: lint
+	$(BIN)/python -m compileall -q asvfi
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 docs: install

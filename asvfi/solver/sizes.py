@@ -19,10 +19,7 @@ TERMS_AN_AXIS = 0.5
 MOST_TRAITS = 3
 SHARES = (0.15, 0.4, 1.0)
 DEGREES = (5, 9, 20)
-"""By level: the share of the full terms, and the total degree that caps them where there are few axes.
-
-From `FULL` on that cap is lifted if the features and one block say all that the states do: any term then helps.
-"""
+"""By level: the share of the full terms, and the total degree that caps them where there are few axes."""
 FEATURES = {False: (2, 3, 4, 7, 9), True: (2, 5, 7, 9, 11)}
 """The features beyond one for each of a sector's states: by whether sectors differ in several traits, and by level."""
 MEMBERS_A_STATE, MEMBERS_A_TRAIT, MEMBERS_A_SECTOR = 16, 12, 8
@@ -126,9 +123,7 @@ class Sizes:
         terms *= (UNLIKE_GROWTH if unlike else GROWTH) ** beyond
         degree = max(DEGREES[planned] / (1 if features else axes**0.5), 3) * GROWTH ** (beyond / min(axes, 2))
         quadratic = comb(shape.own + shape.shared + 2, 2)
-        if level < FULL or not 0 < features == inputs - shape.own or method != "lifted":
-            terms = min(terms, comb(round(degree) + axes, axes))
-        terms = max(terms, 2 * quadratic, 4 * inputs * (method == "full"))
+        terms = max(min(terms, comb(round(degree) + axes, axes)), 2 * quadratic, 4 * inputs * (method == "full"))
         if settings.terms:
             terms = settings.terms if level >= FULL else min(terms, settings.terms)
         terms = min(max(terms, 1 + features + shape.own + shape.shared), MOST_TERMS)
