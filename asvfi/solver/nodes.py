@@ -17,6 +17,11 @@ MOST_JOINT_SHOCKS = 6
 """With more own shocks in all, their joint effect beyond second order is not measured. It falls as 1 / sectors^2."""
 MOST_NUMBERS, OTHER_NUMBERS = 50_000, 10
 """A rule's nodes, times the members and these other numbers at each, stay within this."""
+MOST_GROWTH = 8
+"""A round climbs on only while its rule has at most this many times the last round's nodes.
+
+The value function at hand is the last round's, whose flaws beyond its data call for nodes that a better one does not.
+"""
 PROBE_NUMBERS = 512
 """States times sectors at which two rules are compared."""
 PROBE_STATES = (2, 32)
@@ -60,11 +65,13 @@ def with_enough_nodes(
     states = draw_states(bellman.model, own_coordinates(bellman.box, fitted), count, rng)
     choice, axes = bellman.choose(fitted, states), fitted.basis.lifting.axes
     states, choice = states[choice.solved], choice[choice.solved]
+    first = len(bellman.rule)
     while len(states):
         weights = point_weights(axes, choice.gradient)[:, None, None] * widths(axes) * ACCUMULATION
         fading = 1 - bellman.model.discount(states)[:, None, None]
         weights /= np.maximum(fading, 1 / (bellman.model.declaration.horizon or np.inf))
-        for finer in map(bellman.under, _neighbours(bellman, joining, most)):
+        allowed = most if len(bellman.rule) == first else min(most, MOST_GROWTH * first)
+        for finer in map(bellman.under, _neighbours(bellman, joining, allowed)):
             other = finer.choose(fitted, states, choice)
             moved = np.abs(other.controls - choice.controls) / bellman.limits(states).sizes(choice.controls)
             gaps = np.hstack([moved.mean(axis=2), np.mean(np.abs(other.gradient - choice.gradient) * weights, axis=2)])
