@@ -33,7 +33,8 @@ HORIZON_GROWTH = 2.5
 TOLERANCE, FINE_TOLERANCE = 3e-2, 1e-8
 SETTLED_MOVE = 0.01
 """The iteration goes on while the states leave the box by more than this share of the way that they have come."""
-MOST_SWEEPS = 30
+MOST_SWEEPS, FINE_SWEEPS = 30, 5
+"""Where the quadratic is exact, policy iteration gains several digits a sweep."""
 PROBES, FAR_BETTER = 16, 0.1
 """Other axes are taken only if they cut the residual to this share, at so many states of the box."""
 _NO_NOISE = 1e-10
@@ -104,7 +105,7 @@ def _iterated(
     model, box, served, accepted = bellman.model, bellman.box, replace(start, converged=False), None
     fitted, states = _refitted(bellman, start.fitted, start.states, powers), start.states
     choice = Choice.blank(model, len(states))
-    for _ in range(MOST_SWEEPS):
+    for _ in range(MOST_SWEEPS if tolerance == TOLERANCE else FINE_SWEEPS):
         sample, prior = _sampled(bellman, fitted, states)
         iteration = Iteration(Sweeper(bellman, fitted, sample, World()), prior)
         sweep = iteration.sweeper.sweep(fitted.coefficients, choice)
