@@ -108,6 +108,8 @@ class Rows:
         """
         basis, terms = self.basis, self.terms
         result = self._stacked(terms.through, values, basis.directions @ products)
+        if values.shape[1] == 1:
+            return result + np.einsum("nt,nt->t", terms.direct, products[:, basis.member, 0])[:, None]
         ends = np.searchsorted(basis.member, np.arange(len(basis.lifting) + 1))
         for member in range(1, len(basis.lifting)):
             if ends[member] < ends[member + 1]:
