@@ -4,7 +4,7 @@ CORES ?= all
 SEEDS ?= 1
 BIN := .venv/bin
 
-.PHONY: install run bench gallery test lint docs pins
+.PHONY: install run bench gallery test test-all lint docs pins
 
 install: .venv/installed
 
@@ -33,10 +33,12 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 
+test: ONLY_TESTS = -m "not slow"
+
 # Every job is a new process, and would compile the package anew where Python may not write bytecode.
-test: lint
+test test-all: lint
 	$(BIN)/python -m compileall -q asvfi
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ONLY_TESTS)
 
 docs: install
 	$(BIN)/python -m asvfi.config.reference > docs/configuration.md

@@ -64,6 +64,7 @@ def test_only_solved_cases_have_a_policy_and_the_others_are_marked(model):
         assert [text for text in texts[name] if "sectors" in text] == ["lifted, 2 sectors", "lifted, 3 sectors"]
 
 
+@pytest.mark.slow
 def test_a_case_that_failed_before_any_sweep_is_reported(failed, tmp_path):
     errors = storage.read(failed.results / "errors.nc")
     bare = errors[["status", "advice", "limit", "seconds", "ranks"]].assign(euler_mean=errors["euler_mean"] * np.nan)

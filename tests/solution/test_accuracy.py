@@ -37,7 +37,9 @@ def growth_euler(solution, capital, sigma):
 
 
 @pytest.mark.filterwarnings("ignore:capital leaves")
-@pytest.mark.parametrize(("sigma", "two", "ten"), [(0.01, 5e-9, 1e-7), (0.03, 2e-7, 2e-7)])
+@pytest.mark.parametrize(
+    ("sigma", "two", "ten"), [(0.01, 5e-9, 1e-7), pytest.param(0.03, 2e-7, 2e-7, marks=pytest.mark.slow)]
+)
 def test_euler_errors_with_shocks_are_small(sigma, two, ten):
     solution = asvfi.solve(sectors=2, parameters={"sigma": sigma})
     assert growth_euler(solution, np.random.default_rng(0).uniform(0.2, 3, (200, 2)), sigma).mean() <= two
@@ -56,12 +58,14 @@ def test_the_measure_sees_a_wrong_value_function_as_the_euler_equation_does():
     np.testing.assert_allclose(found, by_hand, rtol=0.01, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_irbc_by_the_published_measure():
     mean, worst = published_measure(asvfi.solve("irbc", sectors=2), irreversible=False, states=500)
     assert mean <= -7.9
     assert worst <= -7.2
 
 
+@pytest.mark.slow
 def test_irreversible_irbc_by_the_published_measure():
     """Investment is a percent or more off beside its typical size, so this model needs a limit above the default."""
     settings = {"solver": {"terms": 400}, "accuracy": {"target": 0.1, "limit": 0.1}}
@@ -72,6 +76,7 @@ def test_irreversible_irbc_by_the_published_measure():
     assert solution.errors["binding_share"] > 0.05
 
 
+@pytest.mark.slow
 def test_the_ergodic_design_halves_the_error_on_paths():
     found = {}
     for design in ("box", "ergodic"):
@@ -105,7 +110,7 @@ DRIFTING = pytest.mark.xfail(
         ({"beta": 0.99}, 5e-8),
         ({"zeta": 0}, 3e-8),
         ({"eta": 0.02}, 1e-6),
-        pytest.param({"eta": 0}, 1e-6, marks=DRIFTING),
+        pytest.param({"eta": 0}, 1e-6, marks=[DRIFTING, pytest.mark.slow]),
     ],
     ids=str,
 )

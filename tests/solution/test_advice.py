@@ -32,6 +32,7 @@ def test_a_shock_too_large_for_the_domain():
     assert "solver.dimension" not in str(refusal.value)
 
 
+@pytest.mark.slow
 def test_controls_that_have_bounds_are_not_told_to_get_some():
     model = replace(ramsey(), controls={c: asvfi.Control(lower=0.4, upper=1, guess=0.5)})
     with pytest.raises(REFUSALS) as refusal:

@@ -81,6 +81,7 @@ def test_the_first_solve_takes_a_warm_start(model_file, monkeypatch):
         asvfi.calibrate(f"{model_file}:economy", warm_start="an earlier solution", targets={"a": SAVING}, **GIVEN)
 
 
+@pytest.mark.slow
 def test_new_targets_repeat_only_the_calibration(project, model_file):
     config = {"model": f"{model_file}:economy", "sectors": 1, "uncertain": {"beta": GIVEN["uncertain"]["beta"]}}
     assert "lifted/1 calibration: matched" in project.run(

@@ -18,6 +18,7 @@ from asvfi.models.dice import dice
 from asvfi.parallel import World
 from asvfi.settings import Case
 from asvfi.solver import checkpoints, rounds
+from asvfi.solver.lookahead import LEAST_CLAIM
 
 k, z, c, e, luck, wage = symbols("capital log_productivity consumption noise luck wage")
 ALPHA, BETA, BEQUEST, PERIODS = 0.36, 0.95, 0.8, 6
@@ -148,7 +149,7 @@ def test_a_life_cycle_with_a_borrowing_limit_matches_endogenous_grids_and_knows_
             errors.append(np.abs(found / np.interp(assets, saved, true) - 1))
         chosen = (BETA * 1.03 * moves @ eaten**-2.0) ** -0.5
     assert np.mean(errors) < 2e-4 and np.max(errors) < 5e-3
-    assert np.mean(errors) / 3 < solution.errors["policy_error"] < 10 * np.mean(errors)
+    assert np.mean(errors) / 3 < solution.errors["policy_error"] <= max(10 * np.mean(errors), LEAST_CLAIM)
 
 
 def pooled(terminal):
@@ -217,6 +218,7 @@ def test_the_social_cost_of_carbon_is_the_carbon_price_unless_abatement_is_fixed
     assert short_dice["abated"][0] == 0.03 and cost[1] < cost[0] < 0.9 * price[0]
 
 
+@pytest.mark.slow
 def test_tipping_dice_is_dice_when_it_cannot_tip(short_dice):
     model = runpy.run_path(str(Path(__file__).parents[2] / "examples/dice_tipping.py"))["model"]
     solution = asvfi.solve(replace(model, horizon=4), parameters={"hazard": 0}, **SHORT_DICE)

@@ -9,13 +9,14 @@ from sympy import Eq, exp, log, symbols
 
 import asvfi
 from asvfi import Control, Model, State
+from tests.marks import slow_but
 from tests.solver import interacting
 
 TRUTH = json.loads((Path(__file__).parent / "reference/interacting.json").read_text())
 MEAN_ERRORS = {"infrastructure": 1e-6, "spillovers": 1e-4, "aquifer": 2e-6, "supply_chain": 1e-5}
 
 
-@pytest.mark.parametrize("name", MEAN_ERRORS)
+@pytest.mark.parametrize("name", slow_but(MEAN_ERRORS, "infrastructure", "spillovers"))
 def test_mixed_words_agree_with_the_optimal_path(name, tmp_path):
     model = getattr(interacting, name)
     asvfi.solve(model, sectors=interacting.SECTORS[model]).save(tmp_path / "solution.nc")

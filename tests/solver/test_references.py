@@ -14,6 +14,7 @@ from asvfi.settings import Case
 from asvfi.solver.rounds import declare
 from asvfi.value.axis import Axis
 from benchmarks.first_guess import first_guess
+from tests.marks import slow_but
 
 REFERENCE = Path(__file__).parent / "reference"
 LIMITS = {
@@ -47,7 +48,7 @@ def capital_error(solution, true):
     return np.abs(solution.policy(capital=true["capital"])["next_capital"].values / true["next_capital"] - 1)
 
 
-@pytest.mark.parametrize("name", LIMITS)
+@pytest.mark.parametrize("name", slow_but(LIMITS, *LIMITS.keys() - {"irreversible_10"}))
 def test_policy_and_value_are_the_true_ones(name):
     solution, true, (mean, worst, consumption, value) = solved(name), reference(name)[1], LIMITS[name]
     error = capital_error(solution, true)
@@ -77,6 +78,7 @@ def test_the_policy_band_covers_the_truth_and_is_not_loose(name):
     assert np.median(band) / np.sqrt(np.mean(error**2)) <= 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 2, 3])
 @pytest.mark.parametrize("name", ["paper_2", "paper_10"])
 def test_other_seeds_are_as_good(name, seed):

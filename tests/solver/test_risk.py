@@ -12,6 +12,7 @@ import asvfi
 from asvfi import Chain, Control, Discrete, EpsteinZin, Model, State
 from asvfi.bellman.box import draw_states
 from asvfi.bellman.lagrangian import expand
+from tests.marks import slow_but
 
 k, c, i, z, share, e, w = symbols("capital consumption investment luck share shock world")
 VALUES, MATRIX = [1.2, 0.7, 1.0], [[0.7, 0.0, 0.3], [0.1, 0.6, 0.3], [0.333, 0.333, 0.333]]
@@ -48,7 +49,9 @@ def test_a_query_between_a_chains_values_is_refused(chained):
         chained.policy(capital=0.2, luck=0.9)
 
 
-@pytest.mark.parametrize(("aversion", "elasticity"), [(8, 0.5), (8, 1), (8, 1.0001), (1, 1.5)])
+@pytest.mark.parametrize(
+    ("aversion", "elasticity"), slow_but([(8, 0.5), (8, 1), (8, 1.0001), (1, 1.5)], (8, 0.5), (8, 1))
+)
 def test_a_portfolio_under_epstein_zin(aversion, elasticity):
     """Svensson (1989): the share rests on risk aversion alone, and saving on its certain return and the elasticity."""
     power, beta = 1 - 1 / elasticity, 0.9

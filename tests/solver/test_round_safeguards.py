@@ -17,6 +17,7 @@ from asvfi.solution.queries import named_states
 from asvfi.solver import approximation, coordinates, design, iteration, rounds, start
 from asvfi.value.prior import Prior
 from benchmarks import trial
+from tests.marks import slow_but
 from tests.solver.economies import c, k, ramsey, ramsey_policy
 
 SEEDS = range(8)
@@ -107,7 +108,7 @@ SAFEGUARDS = {
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("name", SAFEGUARDS)
+@pytest.mark.parametrize("name", slow_but(SAFEGUARDS, "fillers", "exact quadratic", "rate limits: no fall"))
 def test_a_case_needs_it(name, monkeypatch):
     draw, limit, removal = SAFEGUARDS[name]
     error = partial(after_rounds, draw)
@@ -118,6 +119,7 @@ def test_a_case_needs_it(name, monkeypatch):
     assert error(spoilt) <= limit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 4])
 def test_unlike_sectors_leave_narrow_ranges(seed):
     assert after_rounds(NARROW_GROWTH, seed) <= 1e-5

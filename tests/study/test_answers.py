@@ -9,9 +9,12 @@ from scipy import stats
 
 from asvfi import InputError
 from asvfi.surrogates import stored
+from tests.marks import slow_but
 
-seeds = pytest.mark.parametrize("seed", range(5))
-seeds_and_differences = pytest.mark.parametrize(("seed", "gradients"), [*product(range(5), ["auto"]), (0, "forward")])
+seeds = pytest.mark.parametrize("seed", slow_but(range(5), 0))
+seeds_and_differences = pytest.mark.parametrize(
+    ("seed", "gradients"), slow_but([*product(range(5), ["auto"]), (0, "forward")], (0, "auto"), (0, "forward"))
+)
 UNIT, CENTRED = {"low": 0, "high": 1}, {"low": -1, "high": 1}
 PISTON = """M, S, V0, k, P, Ta, T0 = x
     A = P * S + 19.62 * M - k * V0 / S

@@ -79,6 +79,7 @@ def test_a_kill_loses_no_run_and_later_changes_redo_only_what_they_touch(project
     assert "At a=" in shown
 
 
+@pytest.mark.slow
 def test_adaptive_sampling_across_ranks(project):
     project.report = False
     chaos = {"adaptive": True, "multi_element": True}

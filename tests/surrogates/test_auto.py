@@ -17,9 +17,10 @@ from asvfi.study.functions import ishigami
 from asvfi.surrogates.checks import rms
 from asvfi.surrogates.dependence import is_dependent
 from asvfi.surrogates.inputs import Inputs, design
+from tests.marks import slow_but
 
 UNIT = stats.uniform(0, 1)
-seeds = pytest.mark.parametrize("seed", range(5))
+seeds = pytest.mark.parametrize("seed", slow_but(range(5), 0))
 
 
 def product_totals(excess):
@@ -77,6 +78,7 @@ def test_each_structure_is_found_with_its_indices_and_survives_saving(case, tmp_
     assert (loaded.choice_, loaded.validation_error_) == (fitted.choice_, fitted.validation_error_)
 
 
+@pytest.mark.slow
 def test_intervals_cover_and_the_claimed_error_is_the_true_one_where_the_fit_is_poor():
     inputs, weights = [stats.uniform(-1, 2)] * 6, np.linspace(1.5, 0.2, 6)
     covered, ratios, test = [], [], Inputs(inputs).sample("random", 2000, 99)
@@ -202,7 +204,7 @@ def test_the_active_subspace_fits_from_values_in_a_pipeline(seed):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.parametrize("estimator", [*REGRESSORS, asvfi.ActiveSubspace])
+@pytest.mark.parametrize("estimator", slow_but([*REGRESSORS, asvfi.ActiveSubspace], asvfi.ASGP, asvfi.ProjectedChaos))
 def test_scikit_learns_checks(estimator):
     excused = {"check_supervised_y_2d": "a column y is taken without a warning"}
     if estimator is asvfi.ActiveSubspace:

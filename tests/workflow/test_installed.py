@@ -11,6 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from asvfi.cli import main
+from tests.marks import slow_but
 
 ROOT = Path(__file__).parents[2]
 
@@ -21,7 +22,7 @@ def call(*command, **options):
     return result.stdout
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", slow_but(["wheel", "git"], "wheel"))
 def test_an_installed_copy_solves_the_sample_model(tmp_path, source):
     tree, environment, folder = tmp_path / "tree", tmp_path / "my env", tmp_path / "my project"
     for name in "asvfi", "workflow", "config":

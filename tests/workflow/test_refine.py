@@ -10,6 +10,7 @@ from asvfi import storage
 from asvfi.report.cases import drawn_cases
 from asvfi.settings import SolverSettings
 from benchmarks import gallery
+from tests.marks import slow_but
 
 STORAGE, STATES, _, _ = gallery.load("storage")
 ACCURACY = {"target": 1e-4, "limit": 0.1}
@@ -33,7 +34,7 @@ def solution(project):
     return asvfi.load(project.results / "lifted/1/solution.nc")
 
 
-@pytest.mark.parametrize("ranks", [2, 3])
+@pytest.mark.parametrize("ranks", slow_but([2, 3], 2))
 def test_a_smaller_target_only_refines_and_to_the_policy_of_one_process(first, planned, ranks):
     assert planned.redone(**STORAGE, accuracy=ACCURACY, cluster={"ranks": ranks}) == REFINED
     assert storage.read(planned.results / "errors.nc")["ranks"].sel(stage="refine").item() == ranks

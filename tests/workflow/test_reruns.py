@@ -107,6 +107,7 @@ def test_another_error_sample_solves_nothing(solved):
     assert solved.redone(accuracy={"states": 16}) == {"lifted/1/errors.nc"} | VERDICT
 
 
+@pytest.mark.slow
 def test_a_report_setting_only_draws_and_a_simulation_only_simulates(solved):
     solved.report = True
     page, simulation = (solved.results / "report.html").read_bytes(), {"paths": 2, "periods": 5, "burn_in": 0}
@@ -122,6 +123,7 @@ def test_a_missed_limit_withdraws_the_solution_and_fails_every_rerun(solved):
         assert not (solved.results / "lifted/1/solution.nc").exists()
 
 
+@pytest.mark.slow
 def test_a_higher_cap_continues(extended, project):
     project.patch_workers(SHOW_RESUMING)
     project.run(status=3, sectors=2, solver={"max_sweeps": 1})
@@ -162,6 +164,7 @@ def test_a_change_to_the_solver_starts_afresh_and_one_elsewhere_does_not(solved)
     assert resumed(solved) == [False] * ROUNDS
 
 
+@pytest.mark.slow
 def test_deleting_the_rounds_solves_nothing_again(solved):
     for round in solved.results.glob("lifted/1/round*"):
         shutil.rmtree(round)

@@ -79,6 +79,7 @@ def test_a_sweep_is_collected_along_its_dimensions(project):
     assert storage.read(project.results / "lifted/1/low beta/1/solution.nc").attrs["seed"] == 1
 
 
+@pytest.mark.slow
 def test_a_failed_comparison_is_recorded_and_does_not_fail_the_run(project):
     output = project.run(sectors=4, method=["lifted", "linear"], solver={"dimension": 1}, accuracy={"target": 1e-3})
     status = storage.read(project.results / "errors.nc")["status"].sel(sectors=4)
@@ -110,6 +111,7 @@ def test_an_odd_results_path_stays_text(project):
     assert not list(project.folder.rglob("hacked"))
 
 
+@pytest.mark.slow
 def test_a_run_can_stop_early_and_a_solution_can_be_asked_for(project):
     config, project.report = {"sectors": [1, 2], "solver": QUICK}, True  # The targets leave the report out.
     first = {f"lifted/{sectors}/round0/{name}.nc" for sectors in (1, 2) for name in ("states", "gradients")}
@@ -124,6 +126,7 @@ def test_a_run_can_stop_early_and_a_solution_can_be_asked_for(project):
     assert not (project.results / "lifted/2/solution.nc").exists()
 
 
+@pytest.mark.slow
 def test_a_fresh_process_for_each_job_gives_the_same_solution(project, undisturbed):
     project.command = [Path(sys.executable).with_name("snakemake"), "--snakefile", shipped("Snakefile"), "--cores=1"]
     project.report = True  # The target leaves it out.

@@ -13,6 +13,7 @@ from asvfi import storage
 from asvfi.errors import InputError
 from asvfi.files import shipped
 from asvfi.jobs import folder
+from tests.marks import slow_but
 
 QUICK = {"sectors": 1, "solver": {"rounds": 1}, "report": {"dpi": 50}}
 SOLUTION = "lifted/1/solution.nc"
@@ -69,7 +70,7 @@ def test_a_users_dataset_or_figure_is_refused_also_in_a_runs_own_folder(solved):
     assert (figure.read_text(), figure.with_suffix(".pdf").exists()) == ("mine", False)
 
 
-@pytest.mark.parametrize("name", ["summary.tex", "figures/results/paths.pdf"])
+@pytest.mark.parametrize("name", slow_but(["summary.tex", "figures/results/paths.pdf"], "summary.tex"))
 def test_a_file_that_the_user_has_edited_is_theirs(solved, name):
     edited = save(solved.results / name)
     assert "Nothing to be done" in solved.run(**QUICK)
@@ -95,6 +96,7 @@ def test_a_second_config_of_the_same_name_loses_no_solution(solved):
     assert [path.read_bytes() for path in sorted(solved.results.glob(f"previous/*/{SOLUTION}"))] == solutions
 
 
+@pytest.mark.slow
 def test_a_dry_run_and_the_lint_leave_every_file_as_it_was(solved):
     (solved.results / "lifted/1/errors.nc").write_bytes(b"damaged")
     save(solved.results / ".left.asvfi-partial")
