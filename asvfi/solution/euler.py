@@ -82,9 +82,9 @@ def _terms(
     for part in (gap, size, benefit):
         part[:, tied] = part[:, tied].mean(axis=2, keepdims=True)
     limits, room = finer.limits(states), np.full_like(gap, np.inf)
-    if model.declaration.horizon:  # near the end a control may have no benefit left, and no cost either
-        bending = stack([at.hessian[u][u] for u in range(count)], len(states), model.sectors)
-        size = np.maximum(size, SMALLEST_SIZE * np.abs(bending) * limits.sizes(choice.controls)[:, :count])
+    # A control such as utilisation has no cost today, and at its optimum no benefit. Nor have many near a horizon.
+    bending = stack([at.hessian[u][u] for u in range(count)], len(states), model.sectors)
+    size = np.maximum(size, SMALLEST_SIZE * np.abs(bending) * limits.sizes(choice.controls)[:, :count])
     for bound, limit in limits.limits.items():
         if (u := bound.unknown) < count:
             distance = np.abs(choice.controls[:, u] - limit) / (np.abs(choice.controls[:, u]) + bellman.scale[u])

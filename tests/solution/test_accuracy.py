@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import sympy
 
 import asvfi
 from asvfi.bellman.box import draw_states
@@ -56,6 +57,21 @@ def test_the_measure_sees_a_wrong_value_function_as_the_euler_equation_does():
     by_hand = growth_euler(solution, states.own[:, 0], 0.01)
     assert by_hand.mean() > 1e-4
     np.testing.assert_allclose(found, by_hand, rtol=0.01, atol=1e-6)
+
+
+def test_a_control_with_no_cost_today_is_measured_too():
+    """Output peaks at a utilisation of 1, where the model is Brock and Mirman's."""
+    k, c, used = sympy.symbols("k c used")
+    model = asvfi.Model(
+        states={k: asvfi.State(0.1, 0.4)},
+        controls={c: asvfi.Control(lower=0, guess=0.3), used: asvfi.Control(lower=0, guess=0.7)},
+        reward=sympy.log(c),
+        transition={k: k**0.36 * (2 * used**0.5 - used) - c},
+        discount=0.96,
+    )
+    solution = asvfi.solve(model)
+    assert solution.policy(k=0.3)["c"].item() == pytest.approx((1 - 0.36 * 0.96) * 0.3**0.36, rel=1e-9)
+    assert solution.errors["euler_mean"] < 1e-7
 
 
 @pytest.mark.slow
