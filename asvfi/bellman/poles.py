@@ -14,6 +14,8 @@ from asvfi.value.axis import Axis
 
 AFFINE = 1e-8
 """A limit counts if the model's equations hold there as their linear forms do, to this share of their size."""
+MARGIN = 1e-3
+"""It is natural if it moves, or is lost, once the singular conditions must hold with this share to spare."""
 
 
 def singular_at_zero(model: Equations, place: int, centre: States, guess: Callable[[States], Array]) -> bool:
@@ -58,18 +60,22 @@ def natural_limit(
     given, *others = moved(np.vstack([np.zeros_like(sizes), np.diag(sizes)]))
     slopes = (np.array(others) - given).T
     equal = ~np.array([True] * (1 + len(singular)) + [*model.multipliers.values(), *model.inequality])
+    margins = MARGIN * np.abs(slopes).sum(axis=1) * np.pad(singular, (1, len(given) - 1 - len(singular)))
     for outwards in (-1, 1) if np.isfinite(slopes).all() else ():
         signs = np.append(-outwards, np.ones(len(given) - 1))
         left, right = -signs[:, None] * slopes, signs * given
         furthest = -outwards * np.eye(len(sizes))[0]
-        found = linprog(furthest, left[~equal], right[~equal], left[equal], right[equal], bounds=(None, None))
+        found, apart = (
+            linprog(furthest, left[~equal], side[~equal], left[equal], side[equal], bounds=(None, None))
+            for side in (right, right - margins)
+        )
         if not found.success:
             continue
         there, tolerance = moved(np.outer([0, 1], found.x * sizes))[1], AFFINE * np.abs(slopes).sum(axis=1)
-        limit, binding = centre.own[0, place, 0] + found.x[0] * sizes[0], (there <= tolerance)[1:]
+        limit = centre.own[0, place, 0] + found.x[0] * sizes[0]
         if (
             (np.abs(there - given - slopes @ found.x) <= tolerance).all()
-            and (binding[: len(singular)] & singular).any()
+            and not (apart.success and abs(apart.fun - found.fun) <= AFFINE)
             and (limit < axis.low if outwards < 0 else limit > axis.high)
         ):
             return float(limit)

@@ -141,6 +141,19 @@ def test_the_pole_is_the_natural_limit(seed):
     assert operator.Bellman(model).box.own[0].pole == pytest.approx((gross * subsistence - income) / (gross - 1), 1e-10)
 
 
+@pytest.mark.parametrize(("renewable", "pole"), [(0.0, 0.0), (0.1, -np.inf)])
+def test_a_stock_has_a_pole_only_if_its_use_is_essential(renewable, pole):
+    """Consumption has a singular bound too, which has nothing to do with that stock."""
+    model = Model(
+        states={d: State(2, 10), w: State(1, 5)},
+        controls={c: Control(lower=0, guess=1), n: Control(lower=0, upper=d, guess=d / 10)},
+        reward=-1 / c + (n + renewable) ** 0.5,
+        transition={d: d - n, w: 1.03 * w + 1 - c},
+        discount=BETA,
+    )
+    assert operator.Bellman(rounds.declare(Case(sectors=1), model)).box.own[0].pole == pytest.approx(pole, abs=1e-9)
+
+
 def test_one_who_can_work_without_end_has_no_limit():
     controls = {c: Control(lower=0, guess=1), n: Control(lower=0, guess=1)}
     parts = {"reward": -1 / c - n**2, "transition": {w: 1.05 * (w + n - c)}, "discount": BETA}
