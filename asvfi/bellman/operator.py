@@ -278,7 +278,7 @@ class Bellman:
     ) -> tuple[Choice, Response]:
         """The step at one batch of states and, if asked for, how the choice responds to them.
 
-        Unless it is to `persist`, it tries no continuation.
+        Unless it is to `persist`, it tries no continuation. Nor does a rough step beyond the fit's axes.
         """
         model, choice = self.model, Choice.blank(self.model, len(states))
         points, rows = len(states) * respond, border_rows(model, fitted, self.rule)
@@ -295,8 +295,11 @@ class Bellman:
             retried = ~choice.solved
             if retried.any() and start is not None:
                 search(np.flatnonzero(retried), None)
-            if not choice.solved.all() and persist:
-                todo = np.flatnonzero(~choice.solved)
+            todo = np.flatnonzero(~choice.solved & persist)
+            if len(todo) and self.tolerance == ROUGH_TOLERANCE:
+                own = States(states.own[todo], states.shared[todo, :0])
+                todo = todo[Box(fitted.basis.lifting.axes, []).outside(own) == 0]
+            if len(todo):
                 near = self._continued(fitted, states[todo])
                 if near.solved.any():
                     search(todo[near.solved], near[near.solved])
