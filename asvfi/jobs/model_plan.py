@@ -1,5 +1,7 @@
 """The jobs of a model solve: what each depends on, and about what it costs."""
 
+import math
+
 from asvfi import storage
 from asvfi.bellman.quadrature import Quadrature, Rungs
 from asvfi.config.schema import Config
@@ -72,7 +74,7 @@ def _with_room_to_refine(step: Step, case: Case, model: Equations, memory_bytes:
         Sizes.of(shape, case.method, case.solver, level).estimate(shape, nodes, case.accuracy, case.sectors)
         for level in range(FULL, FULL + _MOST_LEVELS)
     ]
-    effort = refinement.allowed_effort(case, shape, levels[0].seconds, refinement.ACCEPTABLE)
+    effort = refinement.allowed_effort(case, shape, levels[0].seconds, math.inf)
     seconds = case.accuracy.time_limit or effort
     fitting = [one.memory_bytes for one in levels if one.seconds <= seconds and one.memory_bytes <= memory_bytes]
     return step.model_copy(update={"extra_seconds": seconds, "memory_bytes": max([step.memory_bytes, *fitting])})

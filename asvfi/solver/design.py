@@ -99,11 +99,13 @@ def _picked(states: States, chances: Array, count: int, rng: np.random.Generator
 
 
 def doubts(fitted: ValueFunction, states: States, choice: Choice) -> Array:
-    """The Bellman residual of each state's gradient, relative to that gradient."""
-    scale = widths(fitted.basis.lifting.axes)
+    """The Bellman residual of each state's gradient, relative as in a fit. It is NaN where the maximisation failed."""
+    axes, weights = fitted.basis.lifting.axes, np.full(len(states), np.nan)
     with np.errstate(all="ignore"):
-        residual = (choice.gradient - fitted.gradient(states.own, states.shared)) * scale
-        return np.linalg.norm(residual, axis=(1, 2)) / np.linalg.norm(choice.gradient * scale, axis=(1, 2))
+        if choice.solved.any():
+            weights[choice.solved] = point_weights(axes, choice.gradient[choice.solved])
+        residual = (choice.gradient - fitted.gradient(states.own, states.shared)) * widths(axes)
+        return weights * np.sqrt(np.mean(residual**2, axis=(1, 2)))
 
 
 def extrapolates(bellman: Bellman, fitted: ValueFunction) -> bool:

@@ -24,7 +24,7 @@ that a solve gives the same answer on a busy machine.
 """
 PERIOD_EFFORT = 0.02
 """With a horizon, each period adds this share of `EFFORT`."""
-ACCEPTABLE = AccuracySettings().limit
+TARGET, ACCEPTABLE = AccuracySettings().target, AccuracySettings().limit
 ACCEPTABLE_RESIDUAL = ACCEPTABLE / 2
 EXTRA_EFFORT = 10.0
 """An error above `ACCEPTABLE` is worth this many times the effort, if two more rounds like the last would mend it."""
@@ -36,10 +36,12 @@ ERGODIC_BURN_IN = 100
 def allowed_effort(case: Case, shape: Shape, planned: float, error: float) -> float:
     """The core-seconds of all rounds together, where the last planned one takes `planned`.
 
+    Above the default limit, a target within that limit counts as the default one, so as to cost no case its verdict.
     With a horizon they are in proportion to the periods, so that their number does not change the rounds.
     """
     usual = max(EFFORT[shape.sectors == 1] * (shape.horizon * PERIOD_EFFORT or 1), LEAST_EFFORT * planned)
-    return float(usual * max(min(error, ACCEPTABLE) / case.accuracy.target, 1) ** EFFORT_POWER)
+    target = min(case.accuracy.target, TARGET) if case.accuracy.target <= ACCEPTABLE < error else case.accuracy.target
+    return float(usual * max(min(error, ACCEPTABLE) / target, 1) ** EFFORT_POWER)
 
 
 def measure(case: Case, candidate: Candidate, settings: AccuracySettings, world: World) -> Lookahead:
@@ -97,9 +99,9 @@ def refine(
             break
         level, now = candidate.level + (may_grow and candidate.progress.outcome == "converged"), time.monotonic()
         effort += cost(level)
-        allowed = allowed_effort(case, shape, cost(FULL), _error(errors))
+        allowed = allowed_effort(case, shape, cost(FULL), np.inf if _rank(best, errors)[0] else _error(errors))
         if _error(errors) * gain**2 <= ACCEPTABLE < _error(errors):
-            allowed = max(allowed, EXTRA_EFFORT * allowed_effort(case, shape, cost(FULL), ACCEPTABLE))
+            allowed *= EXTRA_EFFORT
         if limit is None and effort > allowed:
             break
         if limit is not None and world.broadcast(now - began + pace * cost(level) > limit):

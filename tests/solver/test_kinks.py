@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import norm
-from sympy import Abs, Max, Min, Piecewise
+from sympy import Abs, Max, Min, Piecewise, exp, symbols
 
 import asvfi
 from tests.solver.economies import e, firm, firm_q, i, k, z
@@ -26,6 +26,21 @@ def test_a_cost_of_trading_gives_a_band_of_inaction(form):
     true = q - np.clip(q, -SELLING, BUYING)
     assert_allclose(found, true, rtol=0, atol=1e-3)
     assert np.abs(found[true == 0]).max() <= 1e-12
+
+
+def test_a_full_reservoir_spills_water_that_is_worth_nothing():
+    spill = symbols("spill")
+    model = asvfi.Model(
+        states={k: asvfi.State(20, 140)},
+        controls={i: asvfi.Control(lower=0, upper=k, guess=k / 2), spill: asvfi.Control(lower=0, guess=0)},
+        constraints=[k - i - spill <= 80, k - i - spill >= 0],
+        shocks=[e],
+        reward=2 * i**0.5 - 0.002 * i**2,
+        transition={k: k - i - spill + 30 * exp(0.3 * e)},
+        discount=0.95,
+    )
+    policy, sated = asvfi.solve(model, sectors=1, accuracy={"target": 1e-3}).policy(k=135.0), 250 ** (2 / 3)
+    assert_allclose([policy["i"].item(), policy["spill"].item()], [sated, 135 - 80 - sated], rtol=1e-9)
 
 
 def with_next_z(following, common):
