@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 from commands import workflow
 from measuring import Figure, Row, timed
+from ranks import projections
 
 import asvfi
-from asvfi import storage
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 TRAITS = {
@@ -37,7 +37,4 @@ def measure(small):
     for ranks, run in runs.items():
         job, error = f"network on {ranks} of 2 cores, mean Euler error", run.read("errors.nc")["euler_mean"].item()
         yield Row(job, "37 sectors", "workflow", run.seconds, run.peak_bytes, error)
-    yield Figure("network: speed-up of the whole run on two ranks", runs[1].seconds / runs[2].seconds, at_least=1.6)
-    rounds = [storage.read(path) for path in runs[1].results.glob("*/*/round*/candidate.nc")]
-    serial, parallel = (sum(one.attrs[f"{part}_seconds"] for one in rounds) for part in ("serial", "parallel"))
-    yield Figure("network: serial share of the iterate stage, in percent", 100 * serial / (serial + parallel))
+    yield from projections("network", runs)

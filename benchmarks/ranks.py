@@ -14,7 +14,7 @@ import asvfi
 from asvfi import storage
 
 
-def _rounds(run):
+def iterate_stages(run):
     return [storage.read(path) for path in sorted(run.results.glob("*/*/round*/candidate.nc"))]
 
 
@@ -32,10 +32,24 @@ def _projected(rounds, ranks):
     )
 
 
+def projections(name, runs):
+    """From the runs on one rank and on two."""
+    rounds = iterate_stages(runs[1])
+    alone, serial = _projected(rounds, 1), sum(one.serial_seconds for one in rounds)
+    yield Figure(f"{name}: speed-up of the whole run on two ranks", runs[1].seconds / runs[2].seconds, at_least=1.6)
+    yield Figure(f"{name}: serial share of the iterate stage on one rank, in percent", 100 * serial / alone)
+    for ranks in 2, 16, 128, 1024:
+        title = f"{name}: projection, not measured: speed-up of the iterate stage on {ranks:,} ranks"
+        yield Figure(title, alone / _projected(rounds, ranks), at_least=64 if ranks == 128 else None)
+    seconds = runs[1].read("errors.nc")["seconds"]
+    unshared = seconds.sel(stage=["sample", "subspace"]).sum() / seconds.sum()
+    yield Figure(f"{name}: share of the stages that run on one rank, in percent", 100 * float(unshared))
+
+
 def measure(small):
     sectors = 10 if small else 5000
     runs = {ranks: workflow(**unlike(sectors), cluster={"ranks": ranks}) for ranks in (1, 2)}
-    rounds, size = {ranks: _rounds(run) for ranks, run in runs.items()}, f"{sectors:,} unlike sectors"
+    rounds, size = {ranks: iterate_stages(run) for ranks, run in runs.items()}, f"{sectors:,} unlike sectors"
     seconds = {ranks: sum(one.seconds for one in rounds[ranks]) for ranks in (1, 2)}
     for ranks, spent in seconds.items():
         error = runs[ranks].read("errors.nc")["euler_mean"].item()
@@ -48,12 +62,8 @@ def measure(small):
     gap = np.abs(policies[2] / policies[1] - 1).max()
     yield Figure("Most relative gap in next capital between one rank and two", gap, at_most=1e-4)
 
-    alone, last = _projected(rounds[1], 1), rounds[2][-1]
-    serial = sum(one.serial_seconds for one in rounds[1])
-    yield Figure("Serial share of the iterate stage on one rank, in percent", 100 * serial / alone)
+    last = rounds[2][-1]
     yield Figure("States of the last round", int(last["state_count"]))
     yield Figure("Sweeps of the last round", last.sizes["sweep"])
     yield Figure("MB exchanged a sweep of it, set-up included", last.bytes_exchanged / last.sizes["sweep"] / 1e6)
-    for ranks in 2, 16, 128, 1024:
-        name = f"Projection, not measured: speed-up of the iterate stage on {ranks:,} ranks, communication aside"
-        yield Figure(name, alone / _projected(rounds[1], ranks))
+    yield from projections(size, runs)

@@ -68,6 +68,11 @@ class Box:
         return States(np.clip(states.own, *own[:, :, None]), np.clip(states.shared, *shared))
 
 
+def beyond_axes(axes: list[Axis], states: States) -> Array:
+    """Where (points,) an own state of some sector lies beyond its axis."""
+    return Box(axes, []).outside(States(states.own, states.shared[:, :0])) > 0
+
+
 def corner_states(model: Equations, box: Box, rng: np.random.Generator) -> States:
     """Up to 8 corners of a block's box: with all sectors there, and with all but one at the opposite corner."""
     count = len(box.own)

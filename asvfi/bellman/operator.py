@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from asvfi.bellman.bounds import Limits, find_bounds, interior
-from asvfi.bellman.box import Box, draw_states
+from asvfi.bellman.box import Box, beyond_axes, draw_states
 from asvfi.bellman.lagrangian import border_rows, expand, times, total
 from asvfi.bellman.newton import Newton, Response, constrained_step, least_squares_multipliers
 from asvfi.bellman.poles import natural_limit, singular_at_zero
@@ -85,6 +85,11 @@ class Choice(_ByState):
         sectors = model.sectors
         shapes = [(len(model.unknowns), sectors), (len(model.inequality),), (), (len(model.states), sectors)]
         return Choice(*(np.full((points, *shape), np.nan) for shape in shapes), *np.zeros((2, points), bool))
+
+    @property
+    def successes(self) -> Array | slice:
+        """An index of the solved states, which copies nothing if that is all of them."""
+        return slice(None) if self.solved.all() else self.solved
 
     def gathered(self, world: World) -> "Choice":
         """All ranks' shares, joined in rank order."""
@@ -297,8 +302,7 @@ class Bellman:
                 search(np.flatnonzero(retried), None)
             todo = np.flatnonzero(~choice.solved & persist)
             if len(todo) and self.tolerance == ROUGH_TOLERANCE:
-                own = States(states.own[todo], states.shared[todo, :0])
-                todo = todo[Box(fitted.basis.lifting.axes, []).outside(own) == 0]
+                todo = todo[~beyond_axes(fitted.basis.lifting.axes, states[todo])]
             if len(todo):
                 near = self._continued(fitted, states[todo])
                 if near.solved.any():

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from asvfi.bellman.box import Box, corner_states, draw_states
+from asvfi.bellman.box import Box, beyond_axes, corner_states, draw_states
 from asvfi.bellman.operator import Bellman, Choice
 from asvfi.bellman.paths import distorted, random_shocks, walk
 from asvfi.models.equations import Array, States
@@ -145,9 +145,7 @@ def _later(
             break
         if not period:
             usual = np.nanmedian(doubts(fitted, states, choice))
-        elif (
-            unknown := Box(fitted.basis.lifting.axes, []).outside(States(states.own, states.shared[:, :0])) > 0
-        ).any():
+        elif (unknown := beyond_axes(fitted.basis.lifting.axes, states)).any():
             going &= ~(unknown & (doubts(fitted, states, choice) > max(DOUBTFUL, DOUBT_FACTOR * usual)))
         if not ergodic and period >= LEAST_PERIODS and not period & (period - 1):  # at each power of two
             before, reached = (

@@ -99,11 +99,9 @@ class Loop(ABC):
 
         Returns where it stands and the final coefficients, which after convergence include the last small step.
         """
-        sweeper, history, start = (
-            self.sweeper,
-            progress.history,
-            start[np.arange(self.sweeper.count)[self.sweeper.share]],
-        )
+        sweeper, history = self.sweeper, progress.history
+        with sweeper.shared():
+            start = start[np.arange(sweeper.count)[sweeper.share]]
         self.last = trial = sweeper.sweep(progress.coefficients, start)
         if trial.residual == np.inf or (cross := trial.cross) is None:
             return replace(progress, outcome="failed"), progress.coefficients
@@ -114,7 +112,8 @@ class Loop(ABC):
         while True:
             last, full = self.last, horizon == self.longest
             best = min(best, last, key=lambda sweep: sweep.residual)
-            assign(start, last.choice.solved, last.choice, last.choice.solved)
+            with sweeper.shared():
+                assign(start, last.choice.successes, last.choice, last.choice.successes)
             step, change = self.step(last, horizon, cross if renew else None)
             history = np.vstack([history, (change, trial.residual, horizon, trial.failed, trial.retried)])
             settled = full and stopping.settled(change, last.residual)

@@ -57,7 +57,7 @@ class Training:
 
     def sample(self, choice: Choice) -> Sample:
         """The states at which the maximisation succeeded. The others are never trained on."""
-        states, solved = self.states[choice.solved], choice[choice.solved]
+        states, solved = self.states[choice.successes], choice[choice.successes]
         sample = Sample.of(self.box.own, states, solved.value, solved.gradient)
         if self.filling is None or not (filling := self.filling[choice.solved]).any():
             return sample

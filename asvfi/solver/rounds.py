@@ -212,11 +212,12 @@ def next_sample(case: Case, previous: Candidate, level: int | None = None, world
 
 def gradients(training: Training, world: World) -> Choice:
     """One Bellman step at every state: values, envelope gradients and controls."""
-    states = training.states
-    if training.bellman.model.declaration.horizon:  # they serve only as a start for the backward pass
-        mine, rough = states[world.share(len(states))], training.bellman.rough()
-        return (rough.rough_start(training.start, mine) or rough.choose(training.start, mine)).gathered(world)
-    choice = training.bellman.choose(training.start, states[world.share(len(states))]).gathered(world)
+    states, bellman = training.states, training.bellman
+    mine = states[world.share(len(states))]
+    near = bellman.rough_start(training.start, mine)
+    if bellman.model.declaration.horizon:  # they serve only as a start for the backward pass
+        return (near or bellman.rough().choose(training.start, mine)).gathered(world)
+    choice = bellman.choose(training.start, mine, near).gathered(world)
     if (failed := int((~choice.solved).sum())) > MOST_FAILURES * len(states):
         cause = explain_failures(training.bellman, training.start, states, choice, "training states")
         raise SolverError(cause, training.tally.plus(0, failed, 0))
@@ -289,7 +290,7 @@ def iterate(
     if training.bellman.model.declaration.horizon:
         return induction.induce(induction.Periods(case, training, choice), approximation, world, resumed, report)
     began, bellman, start = time.perf_counter(), training.bellman, approximation.fitted
-    model, data, solved = bellman.model, training.sample(choice), choice[choice.solved]
+    model, data, solved = bellman.model, training.sample(choice), choice[choice.successes]
     first = Progress(start.coefficients, np.inf)
     if resumed:  # its last sweep is made again
         first = replace(resumed, history=resumed.history[:-1])
@@ -309,9 +310,9 @@ def iterate(
             return _discarded(training, approximation, progress, before)
     fitted = replace(start, coefficients=final)
     last = iteration.last
-    binding = world.sum(bellman.limits(sweeper.states).touching(last.choice.controls).sum()) / (
-        sweeper.count * model.sectors
-    )
+    with sweeper.shared():
+        touching = bellman.limits(sweeper.states).touching(last.choice.controls).sum()
+    binding = world.sum(touching) / (sweeper.count * model.sectors)
     slack = world.concatenate(last.choice.prices[:, model.inequality] == 0).mean(axis=0)
     draws, left_out = iteration.uncertainty(DRAWS, LEFT_OUT, np.random.default_rng([case.seed, 3000]))
     diagnostics = Diagnostics(

@@ -4,7 +4,6 @@ A change v of tomorrow's slopes changes today's by beta (dt'/dt)' v. Howard's st
 the refit, which GMRES finds. The ranks share the states and, in the refit, the sectors.
 """
 
-import time
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -46,21 +45,26 @@ class SectorSweeper(Sweeps):
     basis: SectorBasis
 
     def __init__(self, bellman: Bellman, start: SectorValue, sample: Sample, world: World) -> None:
-        fitted = start.gradient(sample.states.own, sample.states.shared)
+        with self.shared():
+            mine = sample.states[world.share(len(sample.states))]
+            fitted = start.gradient(mine.own, mine.shared)
+        fitted = world.concatenate(fitted)
         weights, self.usual = sector_weights(start.basis, sample.states.own, sample.gradients, fitted)
         self.all_rows = SectorRows(start.basis, sample.states.own, sample.states.shared, weights)
         super().__init__(bellman, start, sample.states, weights, world)
-        self.rows = self._rows(slice(None))
+        with self.shared():
+            self.rows = self._rows(slice(None))
 
     def _rows(self, part: slice | Array) -> SectorRows:
         return SectorRows(self.basis, self.states.own[part], self.states.shared[part], self.weights[part])
 
     def times_gram(self, steps: Array) -> Array:
         rows, found = self.rows, np.zeros_like(steps)
-        for step, row in zip(steps, found, strict=True):
-            slopes = SectorValue(self.basis, step).slopes(rows.members, rows.factors)
-            slopes[:, [s for s in range(slopes.shape[1]) if s not in (self.basis.controlled or [s])]] = 0
-            row[:] = without_level(self.basis, rows.slope_moments(slopes)).coefficients / self.basis.sectors
+        with self.shared():
+            for step, row in zip(steps, found, strict=True):
+                slopes = SectorValue(self.basis, step).slopes(rows.members, rows.factors)
+                slopes[:, [s for s in range(slopes.shape[1]) if s not in (self.basis.controlled or [s])]] = 0
+                row[:] = without_level(self.basis, rows.slope_moments(slopes)).coefficients / self.basis.sectors
         return self.world.sum(found)
 
     def _with_cross(
@@ -118,26 +122,27 @@ class SectorIteration(Loop):
 
     def __init__(self, sweeper: SectorSweeper, prior: Prior) -> None:
         super().__init__(sweeper)
-        began, basis, self.noise = time.perf_counter(), sweeper.basis, prior.noise
+        basis, self.noise = sweeper.basis, prior.noise
         columns, self.sectors = basis.terms[basis.term], sweeper.world.share(basis.sectors)
         precision = prior.precision(columns) / PRIOR_WIDENING
         self.precision = precision[:, None, None] / sweeper.usual**2
         self.roots = np.empty((len(sweeper.usual[self.sectors]), len(basis), len(basis)))
-        for root, sector in zip(self.roots, range(basis.sectors)[self.sectors], strict=True):
-            design = sweeper.all_rows.design(sector) * sweeper.usual[sector]
-            gram = design.T @ design
-            ridge = prior.ridge(columns, gram) - prior.precision(columns) + precision
-            root[:] = sweeper.usual[sector] * inverse_root(gram, ridge)
-        sweeper.parallel_seconds += time.perf_counter() - began
+        with sweeper.shared(basis.sectors):
+            for root, sector in zip(self.roots, range(basis.sectors)[self.sectors], strict=True):
+                design = sweeper.all_rows.design(sector) * sweeper.usual[sector]
+                gram = design.T @ design
+                ridge = prior.ridge(columns, gram) - prior.precision(columns) + precision
+                root[:] = sweeper.usual[sector] * inverse_root(gram, ridge)
 
     def _refit(self, moments: Array) -> Array:
         """Coefficients (columns, states, sectors) from right-hand sides of that shape."""
         mine = moments[:, :, self.sectors].transpose(2, 1, 0)
-        solved = [right @ root @ root.T for right, root in zip(mine, self.roots, strict=True)]
+        with self.sweeper.shared(moments.shape[2]):
+            solved = [right @ root @ root.T for right, root in zip(mine, self.roots, strict=True)]
         return self.sweeper.world.concatenate(np.reshape(solved, mine.shape)).transpose(2, 1, 0)
 
     def step(self, sweep: Sweep, horizon: float, cross: Ahead | None) -> tuple[Array, float]:
-        began, sweeper = time.perf_counter(), self.sweeper
+        sweeper = self.sweeper
         if cross is not None:
             self._ahead, self._share = cross, (1 - 1 / max(horizon, 1.0)) / self.beta
         basis, rows, world, ahead = sweeper.basis, sweeper.rows, sweeper.world, self._ahead
@@ -146,33 +151,37 @@ class SectorIteration(Loop):
 
         def pulled(columns: Array) -> Array:
             """The weighted change of today's slopes at all the states."""
-            later = without_level(basis, columns).slopes(members, ahead.factors)
-            today = (ahead.pull @ later.reshape(len(later), -1, 1)).reshape(later.shape)
-            return world.concatenate(self._share * today * rows.weights).ravel()
+            with sweeper.shared():
+                later = without_level(basis, columns).slopes(members, ahead.factors)
+                today = (ahead.pull @ later.reshape(len(later), -1, 1)).reshape(later.shape)
+                weighted = self._share * today * rows.weights
+            return world.concatenate(weighted).ravel()
 
         def refitted(weighted: Array) -> Array:
-            mine = weighted.reshape(-1, *shape[1:])[sweeper.share]
-            return self._refit(world.sum(rows.slope_moments(mine / rows.weights)))
+            with sweeper.shared():
+                moments = rows.slope_moments(weighted.reshape(-1, *shape[1:])[sweeper.share] / rows.weights)
+            return self._refit(world.sum(moments))
 
         plain = self._refit(right - self.precision * current)
         first = pulled(plain)
         operator = LinearOperator((len(first),) * 2, lambda v: v - pulled(refitted(v)), dtype=float)
         found = gmres(operator, first, rtol=GMRES_TOLERANCE, restart=GMRES_STEPS, maxiter=1)[0]
         change, discount = without_level(basis, plain + refitted(found)), self._share * ahead.discount
-        moved = change.integral(rows.t, rows.shared) - discount * change.integral(ahead.t, ahead.shared)
+        with sweeper.shared():
+            moved = change.integral(rows.t, rows.shared) - discount * change.integral(ahead.t, ahead.shared)
         matrix = world.sum(rows.levels.T @ (rows.levels - discount[:, None] * ahead.levels))
         level = np.linalg.lstsq(matrix, sweep.right[-len(basis.levels) :] - world.sum(moved @ rows.levels))[0]
         step = min(horizon, 1.0) * with_level(change, level).coefficients
         size = np.sqrt(abs(sweeper.times_gram(step[None])[0] @ step) / sweep.size)
-        sweeper.parallel_seconds += time.perf_counter() - began
         return world.broadcast((step, float(size)))
 
     def uncertainty(self, draws: int, left_out: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """The draws are those of one refit. The value is fitted to no data of its own, so none can be left out."""
         basis, world = self.sweeper.basis, self.sweeper.world
         normal = rng.standard_normal((basis.sectors, len(basis), len(basis.lifting.axes) * draws))
-        errors = world.concatenate(self.noise * self.roots @ normal[self.sectors])
-        errors = errors.reshape(basis.sectors, len(basis), -1, draws).transpose(1, 2, 0, 3).copy()
+        with self.sweeper.shared(basis.sectors):
+            errors = self.roots @ (self.noise * normal[self.sectors])
+        errors = world.concatenate(errors).reshape(basis.sectors, len(basis), -1, draws).transpose(1, 2, 0, 3).copy()
         own = np.flatnonzero(basis.other >= 0)
         errors[own, :, basis.other[own]] = 0
         return np.vstack([errors.reshape(-1, draws), np.zeros((len(basis.levels), draws))]), np.full(1, np.nan)

@@ -2,6 +2,8 @@
 
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import iadd
@@ -50,13 +52,22 @@ class Sweep:
 class Sweeps(ABC):
     """Sweeps at fixed states, on a fixed basis. Each rank solves and sums its own share of the states."""
 
+    parallel_seconds = 0.0
+
     def __init__(self, bellman: Bellman, start: ValueFunction, states: States, weights: Array, world: World) -> None:
-        began = time.perf_counter()
         self.bellman, self.start, self.basis, self.world, self.count = bellman, start, start.basis, world, len(states)
         self.share = world.share(self.count)
         self.states, self.weights = states[self.share], weights[self.share]
-        self.parts = [(part, self._rows(part)) for part in bellman.batches(start, len(self.states), fitting=True)]
-        self.parallel_seconds = time.perf_counter() - began
+        with self.shared():
+            batches = bellman.batches(start, len(self.states), fitting=True)
+            self.parts = [(part, self._rows(part)) for part in batches]
+
+    @contextmanager
+    def shared(self, ways: float = np.inf) -> Iterator[None]:
+        """Times work that the ranks share. If it splits only so many `ways`, one of those parts counts as serial."""
+        began = time.perf_counter()
+        yield
+        self.parallel_seconds += (time.perf_counter() - began) * (1 - 1 / ways)
 
     @abstractmethod
     def _rows(self, part: slice | Array) -> Any:
@@ -81,11 +92,11 @@ class Sweeps(ABC):
 
     def sweep(self, coefficients: Array, start: Choice, last: Sweep | None = None, derivative: bool = True) -> Sweep:
         """From the choices `start`, after the accepted sweep `last`. Without `derivative`, `cross` is left out."""
-        began, fitted, model = time.perf_counter(), replace(self.start, coefficients=coefficients), self.bellman.model
+        fitted, model = replace(self.start, coefficients=coefficients), self.bellman.model
         right, cross = np.zeros(len(coefficients)), None
         choice, squares, size, failed = Choice.blank(model, len(self.states)), np.zeros(len(self.states)), 0.0, 0
         strikes = np.zeros(len(squares), int) if last is None else last.strikes.copy()
-        with np.errstate(all="ignore"):
+        with self.shared(), np.errstate(all="ignore"):
             for part, rows in self.parts:
                 if failed > MOST_FAILURES * self.count:  # the sweep is lost already
                     break
@@ -101,7 +112,6 @@ class Sweeps(ABC):
                     cross = self._with_cross(cross, fitted, part, rows, found, response)
                 assign(choice, part, found, slice(None))
                 failed += int((~found.solved).sum())
-        self.parallel_seconds += time.perf_counter() - began
         square, size, failed, retried = self.world.sum(
             [squares[choice.solved].sum(), size, failed, choice.retried.sum()]
         )
@@ -121,9 +131,8 @@ class Sweeper(Sweeps):
         """`gram` is the normal matrix, if it is at hand."""
         super().__init__(bellman, start, sample.states, sample.weights, world)
         if gram is None:
-            began = time.perf_counter()
-            mine = reduce(iadd, (rows.gram() for _, rows in self.parts), np.zeros((len(self.basis),) * 2))
-            self.parallel_seconds += time.perf_counter() - began
+            with self.shared():
+                mine = reduce(iadd, (rows.gram() for _, rows in self.parts), np.zeros((len(self.basis),) * 2))
         self.gram = world.sum(mine) if gram is None else gram
 
     def times_gram(self, steps: Array) -> Array:
@@ -194,6 +203,7 @@ class Sweeper(Sweeps):
         spread = np.unique(np.linspace(0, self.count - 1, count).astype(int))
         mine, errors = spread[(spread >= self.share.start) & (spread < self.share.stop)] - self.share.start, np.zeros(0)
         if len(mine):
-            rows = self._rows(mine)
-            errors = rows.leave_one_out(upper, *self._residuals(rows, sweep.coefficients, sweep.choice[mine]))
+            with self.shared(len(spread)):
+                rows = self._rows(mine)
+                errors = rows.leave_one_out(upper, *self._residuals(rows, sweep.coefficients, sweep.choice[mine]))
         return self.world.concatenate(errors) / self.bellman.model.sectors
