@@ -15,7 +15,7 @@ from asvfi.bellman.operator import Choice
 from asvfi.errors import InputError
 from asvfi.models.calibrated import PERIOD
 from asvfi.models.equations import Array, States
-from asvfi.settings import Distribution, MomentSettings, QuantitySettings, Settings, SimulationSettings
+from asvfi.settings import Case, Distribution, MomentSettings, QuantitySettings, Settings, SimulationSettings
 from asvfi.solution import moments, simulation
 from asvfi.solution.bands import Bands
 from asvfi.solution.effects import effects
@@ -136,7 +136,7 @@ class Solution:
         periods = SimulationSettings().periods if periods is None else periods
         options = {"expressions": _by_name(expressions), "tolerance": tolerance}
         settings = _checked(SimulationSettings, periods=periods, paths=paths, burn_in=0, **options)
-        return simulation.paths(self.policies, settings, seed, first, given)
+        return simulation.paths(self.policies, settings, _seed(seed), first, given)
 
     def impulse_responses(
         self,
@@ -177,13 +177,13 @@ class Solution:
         sample = {"periods": periods, "paths": paths, "burn_in": burn_in, "precision": precision}
         series = {"expressions": _by_name(expressions), "log": log, "hp_filter": hp_filter}
         settings = _checked(MomentSettings, **sample, **series, reference=reference, lags=lags)
-        return moments.table(self.policies, self._start(start), settings, seed)
+        return moments.table(self.policies, self._start(start), settings, _seed(seed))
 
     def effects(self, expression: str, seed: int = 0, **settings: Any) -> xr.Dataset:
         """How a quantity depends on the uncertain parameters. The keywords are those of the config's `quantity`."""
         quantity = _checked(QuantitySettings, expression=expression, **settings)
         uncertain = {name: Distribution(**given) for name, given in json.loads(self.dataset.attrs["uncertain"]).items()}
-        return effects(self.policies, uncertain, quantity, seed)
+        return effects(self.policies, uncertain, quantity, _seed(seed))
 
     def _by_point(self, fields: dict[str, Array]) -> xr.Dataset:
         variables = {name: (("point", "sector")[: values.ndim], values) for name, values in fields.items()}
@@ -227,6 +227,10 @@ def _by_name(given: Expressions) -> Mapping[str, str]:
     return (
         given if isinstance(given, Mapping) else {text: text for text in ([given] if isinstance(given, str) else given)}
     )
+
+
+def _seed(seed: int) -> int:
+    return _checked(Case, seed=seed).seed
 
 
 def _checked(section: type[Section], **given: Any) -> Section:

@@ -193,6 +193,7 @@ def test_a_response_of_any_size_in_any_sectors():
         ({"shocks": {"shock": [np.nan]}}, "holds a NaN"),
         ({"shocks": {"shock": [1.0]}, "periods": 5}, "at most 2"),
         ({"shocks": {"shock": np.zeros((2, 4, 1))}, "paths": 3}, "for 2 paths"),
+        ({"seed": -1}, "seed: .* greater than or equal to 0"),
         ({"expressions": {"capital": "2 * capital"}}, "'capital' is taken"),
         ({"expressions": "next_capital"}, r"must stand inside E\("),
         ({"expressions": "E(E(next_capital))"}, "inside another E"),
