@@ -11,7 +11,7 @@ from asvfi.jobs.model_plan import solve_key
 from asvfi.settings import Case
 from asvfi.solution import assessment, migration
 from asvfi.solution.verdict import verdict as judge
-from asvfi.solver import checkpoints, refinement, rounds
+from asvfi.solver import checkpoints, refinement, rounds, stages
 from asvfi.solver.checkpoints import of_training, read_candidate, read_choice, read_training, unless_stopped
 from asvfi.solver.iteration import Progress
 from asvfi.solver.records import Candidate
@@ -42,7 +42,7 @@ def sample(job: Job, previous: list[Path]) -> xr.Dataset:
 def gradients(job: Job, states: Path) -> xr.Dataset:
     def stage() -> xr.Dataset:
         training = read_training(sampled)
-        return of_training(training, rounds.gradients(training, job.world))
+        return of_training(training, stages.gradients(training, job.world))
 
     case_of(job)
     return unless_stopped(sampled := job.read(states), stage)
@@ -51,7 +51,7 @@ def gradients(job: Job, states: Path) -> xr.Dataset:
 def subspace(job: Job, gradients: Path) -> xr.Dataset:
     def stage() -> xr.Dataset:
         training = read_training(stepped)
-        return checkpoints.of_approximation(training, rounds.subspace(case, training, read_choice(stepped)))
+        return checkpoints.of_approximation(training, stages.subspace(case, training, read_choice(stepped)))
 
     case, stepped = case_of(job), job.read(gradients)
     return unless_stopped(stepped, stage)
@@ -79,7 +79,7 @@ def iterate(job: Job, gradients: Path, subspace: Path) -> xr.Dataset:
 
         training, resumed = read_training(stepped), None if saved is None else checkpoints.read_progress(saved)
         inputs = training, read_choice(stepped), checkpoints.read_approximation(basis)
-        return checkpoints.of_candidate(rounds.iterate(case, *inputs, job.world, resumed, report))
+        return checkpoints.of_candidate(stages.iterate(case, *inputs, job.world, resumed, report))
 
     candidate = unless_stopped(basis, stage)
     if candidate.attrs["outcome"] in _FINISHED:

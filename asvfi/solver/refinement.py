@@ -8,7 +8,7 @@ import numpy as np
 
 from asvfi.parallel import World
 from asvfi.settings import AccuracySettings, Case
-from asvfi.solver import rounds
+from asvfi.solver import rounds, stages
 from asvfi.solver.foresight import look_to_horizon
 from asvfi.solver.lookahead import Lookahead, look_ahead
 from asvfi.solver.records import Candidate, SolverError
@@ -108,7 +108,7 @@ def refine(
             break
         before = len(candidate.fitted.basis), candidate.bellman.rule.rungs
         try:
-            candidate = rounds.complete(case, rounds.next_sample(case, candidate, level, world), world, say)
+            candidate = stages.complete(case, rounds.next_sample(case, candidate, level, world), world, say)
         except SolverError:
             candidate, waited = replace(best, round=candidate.round + 1), waited + 1
             continue

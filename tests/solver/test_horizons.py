@@ -17,7 +17,7 @@ from asvfi.bellman.horizon import FiniteBellman
 from asvfi.models.dice import dice
 from asvfi.parallel import World
 from asvfi.settings import Case
-from asvfi.solver import checkpoints, rounds
+from asvfi.solver import checkpoints, rounds, stages
 from asvfi.solver.lookahead import LEAST_CLAIM
 
 k, z, c, e, luck, wage = symbols("capital log_productivity consumption noise luck wage")
@@ -98,11 +98,11 @@ def test_what_a_horizon_cannot_do_is_refused_before_solving(growing):
 def test_a_killed_pass_resumes_from_its_period_with_the_same_result(tmp_path):
     case, world = Case(sectors=1), World()
     training = rounds.first_sample(case, rounds.declare(case, brock_mirman()))
-    choice, seen = rounds.gradients(training, world), []
-    inputs = case, training, choice, rounds.subspace(case, training, choice), world
-    whole = rounds.iterate(*inputs, report=seen.append)
+    choice, seen = stages.gradients(training, world), []
+    inputs = case, training, choice, stages.subspace(case, training, choice), world
+    whole = stages.iterate(*inputs, report=seen.append)
     storage.write(checkpoints.of_restart(training, seen[3]), tmp_path / "restart.nc")
-    resumed = rounds.iterate(*inputs, checkpoints.read_progress(storage.read(tmp_path / "restart.nc")), seen.append)
+    resumed = stages.iterate(*inputs, checkpoints.read_progress(storage.read(tmp_path / "restart.nc")), seen.append)
     assert resumed.diagnostics.resumed_at == 4 and len(seen) == PERIODS + 2
     assert np.allclose(resumed.fitted.coefficients, whole.fitted.coefficients, rtol=1e-12, atol=1e-14)
     assert resumed.draws.shape == whole.draws.shape

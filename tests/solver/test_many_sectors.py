@@ -12,7 +12,7 @@ from asvfi.models import stand_in
 from asvfi.models.equations import States
 from asvfi.parallel import World
 from asvfi.settings import Case
-from asvfi.solver import checkpoints, rounds
+from asvfi.solver import checkpoints, rounds, stages
 from asvfi.solver.loadings import learned_loadings
 
 k, c, i, e = symbols("k c i e")
@@ -89,7 +89,7 @@ def test_the_first_pattern_is_the_parameter_that_matters_most():
     productivity, zeta = np.random.default_rng(0).uniform([[0.9], [0.499]], [[1.1], [0.501]], (2, 12))
     case = Case(sectors=12, parameters={"productivity": productivity.tolist(), "zeta": zeta.tolist(), "sigma": 0})
     training = rounds.first_sample(case, model := rounds.declare(case))
-    values, degrees = learned_loadings(model, training.start, training.sample(rounds.gradients(training, World())))
+    values, degrees = learned_loadings(model, training.start, training.sample(stages.gradients(training, World())))
     np.testing.assert_allclose(values @ values.T / 12, np.eye(len(values)), atol=1e-12)
     assert abs(np.corrcoef(values[1], productivity)[0, 1]) > 0.99
     assert (np.diff(degrees[:, 0]) >= 0).all()

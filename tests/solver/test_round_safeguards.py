@@ -15,6 +15,7 @@ from asvfi import Control, Model, State
 from asvfi.settings import Case
 from asvfi.solution.queries import named_states
 from asvfi.solver import approximation, coordinates, design, iteration, rounds, start
+from asvfi.solver.records import SolverError
 from asvfi.value.prior import Prior
 from benchmarks import trial
 from tests.marks import slow_but
@@ -64,7 +65,7 @@ def after_rounds(draw, seed):
     keywords, model, *_ = declared(draw)
     try:
         candidate = rounds.solve_rounds(Case(**keywords, seed=seed), model)
-    except rounds.SolverError:
+    except SolverError:
         return np.inf
     return true_error(draw, candidate.bellman, candidate.fitted)
 

@@ -15,7 +15,7 @@ from asvfi.models import equations
 from asvfi.models.equations import States
 from asvfi.parallel import World
 from asvfi.settings import Case
-from asvfi.solver import approximation, iteration, rounds
+from asvfi.solver import approximation, iteration, rounds, stages
 from asvfi.solver.start import bowl
 from asvfi.solver.sweep import Sweeper
 from asvfi.value import axis
@@ -79,15 +79,15 @@ def first_fit(model, sectors):
     settings = {"parameters": {"sigma": 0.0}} if model else {}
     case = Case(sectors=sectors, solver={"rounds": 1, "tolerance": 1e-9}, **settings)
     training = rounds.first_sample(case, rounds.declare(case, model or ramsey(**WIDE)))
-    choice = rounds.gradients(training, World())
-    return case, training, choice, rounds.subspace(case, training, choice)
+    choice = stages.gradients(training, World())
+    return case, training, choice, stages.subspace(case, training, choice)
 
 
 def settles(model, sectors, spoil, sweeps):
     """Whether the iteration converges within so many sweeps, from coefficients that are spoilt."""
     *inputs, fit = first_fit(model, sectors)
     spoilt = replace(fit, fitted=replace(fit.fitted, coefficients=spoil(fit.fitted.coefficients)))
-    progress = rounds.iterate(*inputs, spoilt, World()).progress
+    progress = stages.iterate(*inputs, spoilt, World()).progress
     return progress.outcome == "converged" and len(progress.history) <= sweeps
 
 

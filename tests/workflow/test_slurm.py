@@ -83,10 +83,10 @@ def test_small_cases_share_a_submission_that_is_made_again_whatever_ends_it(proj
 def test_a_failure_is_retried_alone_and_the_other_case_finishes(project, cluster):
     cluster.deal("RUNNING", "RUNNING")
     project.patch_workers("""
-from asvfi.solver import rounds
-def subspace(case, *rest, original=rounds.subspace):
+from asvfi.solver import stages
+def subspace(case, *rest, original=stages.subspace):
     return original(case, *rest) if case.seed != 1 or case.solver.rounds > 1 else 1 / 0
-rounds.subspace = subspace
+stages.subspace = subspace
 """)
     shown = project.run("--retries=1", status=1, seed=[1, 0], **QUICK)
     assert "subspace failed: ZeroDivisionError" in shown.rpartition("policy error")[2]
