@@ -111,7 +111,7 @@ class Sizes:
         # The features and one block's states must not say more than all the states do.
         wanted = settings.dimension or shape.own + FEATURES[unlike][min(level, len(FEATURES[unlike]) - 1)]
         features = min(max(wanted, shape.tied + 1), inputs - shape.own) * shape.coupled
-        axes = shape.own - shape.tied + shape.shared + shape.traits + features
+        axes = min(shape.own - shape.tied + shape.traits + features, inputs) + shape.shared
         if method != "lifted":
             features = inputs if method == "full" else settings.dimension or 1
             axes = features + shape.shared

@@ -23,7 +23,7 @@ from tests.solver.economies import c, k, ramsey, ramsey_policy
 
 SEEDS = range(8)
 AK, SHOCKED_CAKE, COUNTRIES, CAKE, OPEN_ECONOMY, TIME_TO_BUILD = 8, 25, 43, 70, 53, 73
-STORAGE, NARROW_GROWTH = 58, 21
+STORAGE, NARROW_GROWTH, TWO_UNLIKE = 58, 21, 99
 
 
 def in_levels(low, high):
@@ -124,3 +124,7 @@ def test_a_case_needs_it(name, monkeypatch):
 @pytest.mark.parametrize("seed", [0, 4])
 def test_unlike_sectors_leave_narrow_ranges(seed):
     assert after_rounds(NARROW_GROWTH, seed) <= 1e-5
+
+
+def test_two_unlike_sectors_get_no_more_terms_than_two_states_can_bear():
+    assert after_rounds(TWO_UNLIKE, 0) <= 3e-5
