@@ -183,6 +183,28 @@ def test_coupled_sectors_with_an_aggregate_terminal_value_match_direct_optimisat
     assert solution.value(capital=first, period=0)[0] == pytest.approx(-best.fun, abs=1e-5)
 
 
+def test_linked_sectors_with_a_horizon_keep_their_closed_form():
+    """Each sector's productivity rises with its suppliers' capital. The value stays linear in the logs of capital."""
+    suppliers, first = symbols("suppliers"), np.array([0.7, 1.0, 1.3])
+    spillovers = 0.3 * np.array([[0, 0.7, 0.3], [0.2, 0, 0.8], [1.0, 0, 0]])
+    output = k**ALPHA * exp(asvfi.linked(suppliers, log(k)))
+    model = Model(
+        parameters={suppliers: spillovers.tolist()},
+        states={k: State(0.3, 1.4)},
+        controls={c: Control(lower=0, guess=output / 2)},
+        reward=log(c),
+        transition={k: output - c},
+        discount=BETA,
+        horizon=3,
+        terminal=log(k),
+    )
+    powers, slopes = ALPHA * np.eye(3) + spillovers, np.ones(3)
+    for _ in range(2):
+        slopes = (1 + BETA * slopes) @ powers
+    found = asvfi.solve(model, **QUICK | {"sectors": 3}).policy(capital=first, period=0)["consumption"].values[0]
+    assert np.allclose(found, np.exp(powers @ np.log(first)) / (1 + BETA * slopes), rtol=2e-11, atol=0)
+
+
 @pytest.fixture(scope="module")
 def nested():
     model = pooled(k * log(asvfi.total(k**2 / (1 + asvfi.mean(k)))))
