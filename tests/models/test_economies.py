@@ -137,6 +137,7 @@ def test_portfolio_choice_with_multiplicative_shocks():
     assert_allclose(policy["c"], 0.05 * wealth, rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_income_fluctuation_with_a_borrowing_limit():
     """Against the endogenous grid method. The limit binds at low cash on hand."""
     model = Model(

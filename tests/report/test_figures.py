@@ -74,6 +74,7 @@ def test_a_case_that_failed_before_any_sweep_is_reported(failed, tmp_path):
     assert tables.cells(summary.of_model(bare, set(), {}).summary.table)[0][3:8] == [""] * 5
 
 
+@pytest.mark.slow
 def test_a_study_is_legible_and_each_figure_bears_its_status(study):
     result = storage.read(study.results / "study.nc")
     for group in GROUPS:

@@ -86,6 +86,7 @@ def test_another_choice_of_cases_only_draws_and_leaves_no_stale_figure(model, pr
     assert "The figures draw 1 of 4: linear/2." in text(project)
 
 
+@pytest.mark.slow
 def test_a_crash_leaves_no_report_of_the_earlier_run(model, project):
     shutil.copytree(model.folder, project.folder, dirs_exist_ok=True)
     project.patch_workers("import asvfi.jobs.model as model; model.verdict = None")

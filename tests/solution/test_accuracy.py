@@ -108,6 +108,7 @@ def test_the_ergodic_design_halves_the_error_on_paths():
 
 
 @pytest.mark.parametrize("rule", ["variance", "residual"])
+@pytest.mark.slow
 def test_active_learning_keeps_the_number_of_states_and_the_accuracy(rule):
     errors = asvfi.solve(sectors=8, solver={"active_learning": rule, "states": 200, "terms": 150}).errors
     assert errors["state_count"] == 200

@@ -23,6 +23,7 @@ def test_a_problem_that_is_not_concave(reward):
     assert "solver.dimension" not in str(refusal.value)
 
 
+@pytest.mark.slow
 def test_a_shock_too_large_for_the_domain():
     """Added to capital, it makes that negative."""
     model = ramsey(sigma=0)

@@ -59,6 +59,7 @@ def test_a_normal_is_cut_off_at_its_range():
     assert_allclose([*half.support(), half.mean()], [1, 21, 1 + 2 * np.sqrt(2 / np.pi)])
 
 
+@pytest.mark.slow
 def test_the_workflow_solves_once_for_any_quantity(new_project, model_file):
     project = new_project(report=False)
     shutil.copy(model_file, project.folder)

@@ -164,6 +164,7 @@ def test_one_who_can_work_without_end_has_no_limit():
 @pytest.mark.parametrize(
     ("model", "policy"), [saver(1.047, gamma=1, high=100), debtor(1.06), exponential(1.06, 1.0, 0.3)]
 )
+@pytest.mark.slow
 def test_a_bubble_is_not_hidden(model, policy, monkeypatch):
     """In levels the fit meets the Bellman equation all over the box, and is wrong by what lies beyond its data."""
     monkeypatch.setattr(operator, "natural_limit", lambda *_: None)

@@ -22,7 +22,9 @@ LIMITS = {
 """On the mean and the largest relative error: each example's own, or less where it is met tenfold."""
 
 
-@pytest.mark.parametrize("name", slow_but(LIMITS, *LIMITS.keys() - {"resale_split", "stocks", "growth_spread"}))
+@pytest.mark.parametrize(
+    "name", slow_but(LIMITS, *LIMITS.keys() - {"resale", "resale_split", "stocks", "growth_spread"})
+)
 def test_the_policy_is_the_true_one_and_its_error_is_not_understated(name):
     found, (mean, largest) = gallery.run(name), LIMITS[name]
     assert found.mean <= mean

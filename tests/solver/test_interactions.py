@@ -40,6 +40,7 @@ def test_a_constraint_that_binds_in_some_sectors_binds_where_the_optimal_path_ha
     assert np.abs(found / true - 1).mean() < 1e-3
 
 
+@pytest.mark.slow
 def test_long_and_plosser():
     """Long and Plosser (1983): each good is eaten in a fixed share, and the value is linear in the logs."""
     y, c, spent, q, taste, used, scale, sells, buys, e = symbols("y c spent q taste used scale sells buys e")

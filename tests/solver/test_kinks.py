@@ -28,6 +28,7 @@ def test_a_cost_of_trading_gives_a_band_of_inaction(form):
     assert np.abs(found[true == 0]).max() <= 1e-12
 
 
+@pytest.mark.slow
 def test_a_full_reservoir_spills_water_that_is_worth_nothing():
     spill = symbols("spill")
     model = asvfi.Model(

@@ -31,6 +31,7 @@ ROUNDING = 1e-9
 """The files hold nine decimals."""
 NEGLIGIBLE = 1e-7
 """No band follows an error of the value a sector below this, since none is narrower than `bands.RESOLUTION`."""
+NAMES = slow_but(LIMITS, *LIMITS.keys() - {"irreversible_10"})
 
 
 def reference(name):
@@ -48,7 +49,7 @@ def capital_error(solution, true):
     return np.abs(solution.policy(capital=true["capital"])["next_capital"].values / true["next_capital"] - 1)
 
 
-@pytest.mark.parametrize("name", slow_but(LIMITS, *LIMITS.keys() - {"irreversible_10"}))
+@pytest.mark.parametrize("name", NAMES)
 def test_policy_and_value_are_the_true_ones(name):
     solution, true, (mean, worst, consumption, value) = solved(name), reference(name)[1], LIMITS[name]
     error = capital_error(solution, true)
@@ -60,7 +61,7 @@ def test_policy_and_value_are_the_true_ones(name):
     assert np.abs(solution.value(capital=true["capital"]) - true["value"]).max() / solution.model.sectors <= value
 
 
-@pytest.mark.parametrize("name", LIMITS)
+@pytest.mark.parametrize("name", NAMES)
 def test_the_value_band_covers_the_truth_and_is_not_loose(name):
     solution, true = solved(name), reference(name)[1]
     error = np.abs(solution.value(capital=true["capital"]) - true["value"])
@@ -69,7 +70,7 @@ def test_the_value_band_covers_the_truth_and_is_not_loose(name):
     assert np.median(band) / max(np.sqrt(np.mean(error**2)), NEGLIGIBLE * solution.model.sectors) <= 10
 
 
-@pytest.mark.parametrize("name", LIMITS)
+@pytest.mark.parametrize("name", NAMES)
 def test_the_policy_band_covers_the_truth_and_is_not_loose(name):
     solution, true = solved(name), reference(name)[1]
     error = capital_error(solution, true) * true["next_capital"]

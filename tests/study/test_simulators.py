@@ -30,7 +30,9 @@ def is_alive(pid):
         return False
 
 
-@pytest.mark.parametrize("folder", ["pathlib.Path()", "HERE"], ids=["relative", "absolute"])
+@pytest.mark.parametrize(
+    "folder", ["pathlib.Path()", pytest.param("HERE", marks=pytest.mark.slow)], ids=["relative", "absolute"]
+)
 def test_runs_on_two_ranks_do_not_share_their_files(project, folder):
     for stale in "input.dat", "output.dat":
         (project.folder / stale).write_text("7")

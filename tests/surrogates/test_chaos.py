@@ -171,6 +171,7 @@ def test_multi_element_halves_pygpcs_error(with_gradients):
     ],
     ids=["line", "corner", "circle", "steps", "smooth"],
 )
+@pytest.mark.slow
 def test_adaptive_multi_element_finds_the_regions(function, regions):
     chaos = asvfi.AdaptiveMultiElementChaos([UNIT] * 2).fit_function(function)
     assert chaos.n_regions_ == regions

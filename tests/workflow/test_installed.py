@@ -52,6 +52,7 @@ def test_an_installed_copy_solves_the_sample_model(tmp_path, source):
     assert (folder / "results/demo/lifted/1/solution.nc").exists()
 
 
+@pytest.mark.slow
 def test_editing_the_model_file_solves_again(project):
     assert CliRunner().invoke(main, ["init", str(project.folder)]).exit_code == 0
     config = {"model": "my_model.py:economy", "sectors": 1, "solver": {"rounds": 1}}

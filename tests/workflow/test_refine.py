@@ -44,6 +44,7 @@ def test_a_smaller_target_only_refines_and_to_the_policy_of_one_process(first, p
     np.testing.assert_allclose(found.errors["policy_error"], alone.errors["policy_error"], rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_another_time_limit_goes_on_from_the_best_candidate_and_the_report_draws_its_sweeps(planned):
     planned.run(**STORAGE, accuracy=ACCURACY)
     before = solution(planned).dataset["coefficients"]

@@ -157,8 +157,12 @@ def test_a_second_run_in_the_folder_is_refused(project, undisturbed):
     np.testing.assert_array_equal(next_capital(project), undisturbed)
 
 
-def test_a_killed_run_resumes_with_the_same_command(project, undisturbed):
-    for victims, status in ("driver", -9), ("one rank", 1), ("all", -9), ("terminated", 143):
+KILLS = {"driver": -9, "one rank": 1, "all": -9, "terminated": 143}
+
+
+@pytest.mark.parametrize("kills", [["all"], pytest.param(KILLS, marks=pytest.mark.slow)], ids=["once", "in every way"])
+def test_a_killed_run_resumes_with_the_same_command(project, undisturbed, kills):
+    for victims in kills:
         driver = start_and_hold(project, cluster={"ranks": 2})
         children = psutil.Process(driver.pid).children(recursive=True)
         ranks = [child for child in children if child.cmdline()[4:6] == ["asvfi.jobs", "2"]]
@@ -168,7 +172,7 @@ def test_a_killed_run_resumes_with_the_same_command(project, undisturbed):
                 os.kill(victim.pid, signal.SIGKILL)
         if victims == "terminated":
             driver.terminate()
-        project.finish(driver, status)
+        project.finish(driver, KILLS[victims])
         project.wait_for(lambda children=children: all(map(is_gone, children)))
         assert not (project.results / "lifted/2/solution.nc").exists()
 

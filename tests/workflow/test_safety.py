@@ -39,6 +39,7 @@ def save(path, text="mine"):
     return path
 
 
+@pytest.mark.slow
 def test_a_users_folder_is_shared_and_a_file_in_the_way_is_refused(new_project):
     project, config = new_project(), QUICK | {"results": ".", "name": "paper"}
     paper = project.folder / "paper"
@@ -88,6 +89,7 @@ def test_a_failed_rerun_keeps_the_last_solution_apart_and_says_where(solved):
         assert (kept.read_bytes(), (solved.results / SOLUTION).exists()) == (solution, False)
 
 
+@pytest.mark.slow
 def test_a_second_config_of_the_same_name_loses_no_solution(solved):
     solutions, solved.report = [], False
     for beta in 0.9, 0.85:

@@ -80,6 +80,7 @@ def test_small_cases_share_a_submission_that_is_made_again_whatever_ends_it(proj
     assert project.files() == before
 
 
+@pytest.mark.slow
 def test_a_failure_is_retried_alone_and_the_other_case_finishes(project, cluster):
     cluster.deal("RUNNING", "RUNNING")
     project.patch_workers("""

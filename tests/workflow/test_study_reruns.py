@@ -44,6 +44,7 @@ def factor_and_calls(project, *options):
     return round(float(runs["y"].sum() / runs["x"].sum()), 9), bool(calls.read_text())
 
 
+@pytest.mark.slow
 def test_each_file_that_the_function_uses_counts_but_not_its_comments_or_its_place(project):
     assert factor_and_calls(project) == (1, True)
     for name in "f.py", "lib/early.py", "late.py":
