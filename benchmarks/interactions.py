@@ -28,13 +28,16 @@ def _scaling(model, ranges, sizes):
     yield Figure(f"{name}: growth in time with ten times the sectors", seconds[1] / seconds[0], at_most=12)
 
 
-def measure(small):
-    for model, ranges in TRAITS.items():
-        yield from _scaling(model, ranges, (3, 30) if small else (50, 500))
-    if small:
-        return
+def _network():
     runs = {ranks: workflow(model="network", cluster={"ranks": ranks}) for ranks in (1, 2)}
     for ranks, run in runs.items():
         job, error = f"network on {ranks} of 2 cores, mean Euler error", run.read("errors.nc")["euler_mean"].item()
         yield Row(job, "37 sectors", "workflow", run.seconds, run.peak_bytes, error)
     yield from projections("network", runs)
+
+
+def measure(small):
+    if not small:
+        yield from _network()
+    for model, ranges in TRAITS.items():
+        yield from _scaling(model, ranges, (3, 30) if small else (50, 500))
