@@ -40,7 +40,7 @@ def projections(name, runs):
     yield Figure(f"{name}: serial share of the iterate stage on one rank, in percent", 100 * serial / alone)
     for ranks in 2, 16, 128, 1024:
         title = f"{name}: projection, not measured: speed-up of the iterate stage on {ranks:,} ranks"
-        yield Figure(title, alone / _projected(rounds, ranks), at_least=64 if ranks == 128 else None)
+        yield Figure(title, alone / _projected(rounds, ranks), at_least=64 if ranks == 128 else np.nan)
     seconds = runs[1].read("errors.nc")["seconds"]
     unshared = seconds.sel(stage=["sample", "subspace"]).sum() / seconds.sum()
     yield Figure(f"{name}: share of the stages that run on one rank, in percent", 100 * float(unshared))

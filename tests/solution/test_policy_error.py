@@ -7,12 +7,14 @@ import pytest
 import sympy
 
 import asvfi
+from asvfi.bellman.quadrature import Rungs
 from asvfi.parallel import World
 from asvfi.settings import Case
 from asvfi.solution.assessment import assess
 from asvfi.solution.solution import Solution
 from asvfi.solution.verdict import verdict
 from asvfi.solver import checkpoints, rounds
+from asvfi.solver.nodes import with_enough_nodes
 from tests.solver.economies import e, firm, i, k, ramsey, ramsey_error, z
 
 CASE = Case(model="", sectors=1)
@@ -74,3 +76,12 @@ def test_the_error_of_too_few_quadrature_nodes_is_seen(monkeypatch):
     true = abs(solution.policy(k=0, z=0)["i"].item() / (0.9 * 0.01 * np.exp(0.5) / (1 - 0.9 * 0.5)) - 1)
     assert true > 1e-3
     assert 1 / 5 <= solution.errors["policy_error"].item() / true <= 5
+
+
+def test_a_round_does_not_chase_nodes_without_end():
+    """No rule meets a tolerance of zero. Two shocks take 9, 25, 49 and then 100 nodes."""
+    other = sympy.Symbol("other")
+    model = firm(shocks=[e, other], transition={k: 0.5 * k + i, z: 0.01 * sympy.exp(e + other)})
+    solution = asvfi.solve(model, sectors=1)
+    first = solution.bellman.under(Rungs.first(solution.model))
+    assert len(with_enough_nodes(first, solution.fitted, 0.0, np.random.default_rng(0)).rule) == 49
