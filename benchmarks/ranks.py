@@ -14,7 +14,7 @@ import asvfi
 from asvfi import storage
 
 
-def iterate_stages(run):
+def _rounds(run):
     return [storage.read(path) for path in sorted(run.results.glob("*/*/round*/candidate.nc"))]
 
 
@@ -34,7 +34,7 @@ def _projected(rounds, ranks):
 
 def projections(name, runs):
     """From the runs on one rank and on two."""
-    rounds = iterate_stages(runs[1])
+    rounds = _rounds(runs[1])
     alone, serial = _projected(rounds, 1), sum(one.serial_seconds for one in rounds)
     yield Figure(f"{name}: speed-up of the whole run on two ranks", runs[1].seconds / runs[2].seconds, at_least=1.6)
     yield Figure(f"{name}: serial share of the iterate stage on one rank, in percent", 100 * serial / alone)
@@ -49,7 +49,7 @@ def projections(name, runs):
 def measure(small):
     sectors = 10 if small else 5000
     runs = {ranks: workflow(**unlike(sectors), cluster={"ranks": ranks}) for ranks in (1, 2)}
-    rounds, size = {ranks: iterate_stages(run) for ranks, run in runs.items()}, f"{sectors:,} unlike sectors"
+    rounds, size = {ranks: _rounds(run) for ranks, run in runs.items()}, f"{sectors:,} unlike sectors"
     seconds = {ranks: sum(one.seconds for one in rounds[ranks]) for ranks in (1, 2)}
     for ranks, spent in seconds.items():
         error = runs[ranks].read("errors.nc")["euler_mean"].item()

@@ -42,7 +42,7 @@ def gradients(training: Training, world: World) -> Choice:
         return (near or bellman.rough().choose(training.start, mine)).gathered(world)
     choice = bellman.choose(training.start, mine, near).gathered(world)
     if (failed := int((~choice.solved).sum())) > MOST_FAILURES * len(states):
-        cause = explain_failures(training.bellman, training.start, states, choice, "training states")
+        cause = explain_failures(bellman, training.start, states, choice, "training states")
         raise SolverError(cause, training.tally.plus(0, failed, 0))
     return choice
 

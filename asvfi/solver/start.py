@@ -99,13 +99,19 @@ class Local:
 
 
 def _iterated(
-    bellman: Bellman, start: Local, offsets: Array, horizon: float, powers: bool, tolerance: float = TOLERANCE
+    bellman: Bellman,
+    start: Local,
+    offsets: Array,
+    horizon: float,
+    powers: bool,
+    tolerance: float = TOLERANCE,
+    sweeps: int = MOST_SWEEPS,
 ) -> Local:
     """Policy iteration at states that move with the policy, towards any steady state."""
     model, box, served, accepted = bellman.model, bellman.box, replace(start, converged=False), None
     fitted, states = _refitted(bellman, start.fitted, start.states, powers), start.states
     choice = Choice.blank(model, len(states))
-    for _ in range(MOST_SWEEPS if tolerance == TOLERANCE else FINE_SWEEPS):
+    for _ in range(sweeps):
         sample, prior = _sampled(bellman, fitted, states)
         iteration = Iteration(Sweeper(bellman, fitted, sample, World()), prior)
         sweep = iteration.sweeper.sweep(fitted.coefficients, choice)
@@ -169,7 +175,9 @@ def _polished(bellman: Bellman, wide: Bellman, found: Local, offsets: Array) -> 
     marked = Box(
         [used.between(one.low, one.high) for used, one in zip(axes, wide.box.own, strict=True)], wide.box.shared
     )
-    tried = _iterated(wide.within(marked), found, offsets, np.inf, powers=True, tolerance=FINE_TOLERANCE)
+    tried = _iterated(
+        wide.within(marked), found, offsets, np.inf, powers=True, tolerance=FINE_TOLERANCE, sweeps=FINE_SWEEPS
+    )
     return tried if _misfit(bellman, tried) < EXACT else found
 
 
