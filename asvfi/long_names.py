@@ -20,6 +20,7 @@ _NAMES = {
     "sweeps": "Bellman sweeps",
     "resumed_at": "sweeps supplied by a restart file",
     "dimension": "dimension of the active subspace",
+    "extended_periods": "periods that the policy looks ahead along an extended path",
     "term_count": "number of basis functions",
     "state_count": "number of training states",
     "failed_states": "maximisations that failed in training",

@@ -47,19 +47,25 @@ def distorted(
 
 
 def walk(
-    bellman: Bellman, fitted: ValueFunction, states: States, periods: int, shocks: Shocks, going: Array | None = None
+    bellman: Bellman,
+    fitted: ValueFunction,
+    states: States,
+    periods: int,
+    shocks: Shocks,
+    going: Array | None = None,
+    pushes: Array | None = None,
 ) -> Iterator[tuple[States, Choice]]:
     """Each period's states and choices. A path stays where it is, unsolved, once its maximisation has failed.
 
-    The caller may end others in the same way, by clearing their entries of `going`.
+    The caller may end others in the same way, by clearing their entries of `going`. `pushes` run over the periods.
     """
     last, going = None, np.ones(len(states), bool) if going is None else going
     for period in range(periods):
-        if going.all():
-            choice = bellman.choose(fitted, states, last)
-        else:
-            choice = Choice.blank(bellman.model, len(states))
-            assign(choice, going, bellman.choose(fitted, states[going], last and last[going]), slice(None))
+        rows = slice(None) if going.all() else going
+        push = None if pushes is None else pushes[period, rows]
+        choice = found = bellman.choose(fitted, states[rows], last and last[rows], push)
+        if not going.all():
+            assign(choice := Choice.blank(bellman.model, len(states)), going, found, slice(None))
         going &= choice.solved
         yield states, (last := choice)
         with np.errstate(all="ignore"):

@@ -188,6 +188,10 @@ class Equations:
         return [place - len(self.unknowns) for place in self.tied if place >= len(self.unknowns)]
 
     @property
+    def is_random(self) -> bool:
+        return bool(self.shocks or self.common_shocks)
+
+    @property
     def coupled(self) -> bool:
         """Whether there are sectors that interact, so that the value is no sum over them."""
         return self.sectors > 1 and bool(len(self.inequality) or self.tied or self.declaration.risk)

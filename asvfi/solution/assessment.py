@@ -1,5 +1,7 @@
 """The errors of a candidate, over the box and along simulated paths, as one dataset."""
 
+from dataclasses import replace
+
 import numpy as np
 import xarray as xr
 
@@ -112,6 +114,7 @@ def assess(case: Case, candidate: Candidate, world: World, ahead: Lookahead | No
     )
     if choice.solved.any() and len(value_error):
         bands = Bands.calibrated(fitted, candidate.draws, fresh[choice.solved], choice[choice.solved], value_error)
+        bands = replace(bands, policy_scale=bands.policy_scale * ahead.share_left)
         found |= scalars(**{f"band_{name}": value for name, value in vars(bands).items()})
         found |= curves(bellman, fitted, candidate.draws, bands, fresh, choice, visited, chosen, periods)
     if ahead.by_period is not None:

@@ -15,6 +15,7 @@ from typing import cast
 import numpy as np
 
 from asvfi.bellman.box import Box, draw_states
+from asvfi.bellman.extended_path import ExtendedPath
 from asvfi.bellman.operator import Bellman, Choice, assign
 from asvfi.bellman.paths import LARGEST_SHOCK, Shocks, random_shocks, walk
 from asvfi.models.equations import Array, Equations, States
@@ -22,7 +23,6 @@ from asvfi.solution.policy_basis import PolicyBasis
 from asvfi.solution.policy_fit import SECTORS_FITTED, PolicyFit
 from asvfi.solution.policy_grid import Grid, PolicyGrid
 from asvfi.solution.prices import binding, relative_errors
-from asvfi.solution.shocks import is_random
 from asvfi.value.function import ValueFunction
 
 TOLERANCE = 1e-5
@@ -68,10 +68,14 @@ def _tests(sectors: int) -> int:
 
 @dataclass(frozen=True)
 class Policy:
-    """The maximisation, or a `fit` in its place wherever that holds. `error` is a polynomial's largest measured one."""
+    """The maximisation, or a `fit` in its place wherever that holds. `error` is a polynomial's largest measured one.
+
+    With `extended_periods`, the maximisation is corrected along an extended path of that length.
+    """
 
     bellman: Bellman
     fitted: ValueFunction
+    extended_periods: int = 0
     fit: PolicyFit | PolicyGrid | None = None
     error: float = 0.0
     tolerance: float = 0.0
@@ -82,13 +86,15 @@ class Policy:
         return self.bellman.model
 
     def exact(self, states: States, start: Choice | None = None) -> Choice:
+        if self.extended_periods:
+            return ExtendedPath(self.bellman, self.fitted, self.extended_periods).choose(states)
         return self.bellman.choose(self.fitted, states, start or self.bellman.rough_start(self.fitted, states))
 
     def corrected(self, states: States) -> Choice:
         """The maximisation, started from the fit."""
         return self.exact(states, self.fit.choose(states, self.lenient) if self.fit else None)
 
-    def choose(self, fitted: ValueFunction, states: States, start: Choice | None = None) -> Choice:
+    def choose(self, fitted: ValueFunction, states: States, start: Choice | None = None, push: None = None) -> Choice:
         """As `Bellman.choose`, but where the fit holds there is no value or gradient. Elsewhere it is `retried`."""
         if self.fit is None or not len(states):
             return self.exact(states, start)
@@ -100,7 +106,7 @@ class Policy:
         return choice
 
     def without_fit(self) -> "Policy":
-        return Policy(self.bellman, self.fitted)
+        return Policy(self.bellman, self.fitted, self.extended_periods)
 
     def audit(self, states: States, choice: Choice) -> float:
         """The largest error of these choices, at a sample of them. Without a fit it is 0."""
@@ -109,8 +115,15 @@ class Policy:
         some = np.random.default_rng(5001).integers(len(states), size=_tests(self.model.sectors))
         return float(relative_errors(choice[some], self.exact(states[some], choice[some])).max())
 
-    def walk(self, states: States, periods: int, shocks: Shocks) -> Iterator[tuple[States, Choice]]:
+    def steps(self, states: States, periods: int, shocks: Shocks) -> Iterator[tuple[States, Choice]]:
+        """Each period's states, and the policy's choices there."""
         return walk(cast(Bellman, self), self.fitted, states, periods, shocks)
+
+    def walk(self, states: States, periods: int, shocks: Shocks) -> Iterator[tuple[States, Choice]]:
+        """As `steps`, to within the policy's error: an extended path is not planned anew in every period."""
+        if self.extended_periods:
+            return ExtendedPath(self.bellman, self.fitted, self.extended_periods).walk(states, periods)
+        return self.steps(states, periods, shocks)
 
 
 def _filled(pool: States, states: States, rng: np.random.Generator) -> States:
@@ -236,8 +249,8 @@ class _Search:
 class Policies:
     """A solution's exact policy and its fast ones, which are found on first use. `box` is the training box."""
 
-    def __init__(self, bellman: Bellman, fitted: ValueFunction, box: Box, own_error: float) -> None:
-        self.exact, self.box = Policy(bellman, fitted), box
+    def __init__(self, exact: Policy, box: Box, own_error: float) -> None:
+        self.exact, self.box = exact, box
         self.tolerance = float(np.fmax(TOLERANCE, own_error))
         self._search = lru_cache(_KEPT_SEARCHES)(self._new_search)
 
@@ -256,8 +269,11 @@ class Policies:
         return self._first(self._search(b"", b"", 0, 0), exact_work(self.exact.model.sectors, 1, points), tolerance)
 
     def along_paths(self, start: States, paths: int, periods: int, tolerance: float | None = None) -> Policy:
-        """For paths from these states. Without shocks, one start gives only one path, and so nothing to fit."""
-        if len(start) == 1 and not is_random(self.exact.model):
+        """For paths from these states. Without shocks, one start gives only one path, and so nothing to fit.
+
+        An extended path gives a whole stretch of periods for little more than one, and so needs no fit either.
+        """
+        if self.exact.extended_periods or (len(start) == 1 and not self.exact.model.is_random):
             return self.exact
         search = self._search(start.own.tobytes(), start.shared.tobytes(), len(start), min(periods, PILOT_PERIODS))
         return self._first(search, exact_work(self.exact.model.sectors, periods, paths), tolerance)

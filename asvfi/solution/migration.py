@@ -16,8 +16,8 @@ def migrated(solution: xr.Dataset) -> xr.Dataset:
     """Format 1 has no powers, no policy error and no quadrature, which is chosen here by its measured error."""
     if solution.attrs.get("format_version") != 1:
         return solution
-    unmeasured = dict.fromkeys(["policy_error", "policy_error_max"], np.nan)
-    solution = solution.assign(unmeasured).assign(state_powers=("own_state", np.zeros(solution.sizes["own_state"])))
+    added = dict.fromkeys(["policy_error", "policy_error_max"], np.nan) | {"extended_periods": 0}
+    solution = solution.assign(added).assign(state_powers=("own_state", np.zeros(solution.sizes["own_state"])))
     bellman, fitted = (
         checkpoints.declared_operator(solution.attrs["declaration"]),
         read_value(solution),
@@ -25,7 +25,7 @@ def migrated(solution: xr.Dataset) -> xr.Dataset:
     bellman = with_enough_nodes(
         bellman, fitted, max(NODE_TOLERANCE, float(solution["euler_mean"])), np.random.default_rng(0)
     )
-    names = " ".join([solution.attrs["verdict"], *unmeasured])
+    names = " ".join([solution.attrs["verdict"], *added])
     return solution.assign(checkpoints.of_operator(bellman)).assign_attrs(verdict=names, format_version=2)
 
 

@@ -14,7 +14,7 @@ from asvfi.models.equations import Array, Equations, States
 from asvfi.settings import MomentSettings, SampleSettings
 from asvfi.solution.fast import CALL_WORK, Policies, Policy
 from asvfi.solution.formulas import Formula, check_names, evaluated, formulas, labelled, series_names
-from asvfi.solution.shocks import is_random, seeded_shocks
+from asvfi.solution.shocks import seeded_shocks
 from asvfi.solution.statistics import Estimate, Moment, Series, pair_sums
 from asvfi.solution.trajectories import Trajectories, check_horizon, check_size, follow, periods_left
 
@@ -58,7 +58,7 @@ class Sample:
 
 def burn_in(policy: Policy, start: States) -> int | None:
     """The periods in which the economy forgets its start, or None if it does not, or does so too slowly."""
-    paths, share = max(APART_PATHS, len(start)), FORGOTTEN if is_random(policy.model) else _ROUNDING
+    paths, share = max(APART_PATHS, len(start)), FORGOTTEN if policy.model.is_random else _ROUNDING
     start = start[np.arange(paths) % len(start)]
     later = deque(policy.walk(start, APART_PERIODS, seeded_shocks(policy.model, paths, [2001])), maxlen=1)[0][0]
     widest = _ROUNDING / share * np.array([axis.high - axis.low for axis in policy.bellman.box.axes])
@@ -81,7 +81,7 @@ def planned(
     numbers, left = model.sectors * steps, periods_left(model, start)
     given = _with_length(moments, given, left)
     usual = GIVEN_PATHS if given.periods else max(WIDTH // numbers, LEAST_PATHS)
-    paths = given.paths or (usual if is_random(model) else 2)
+    paths = given.paths or (usual if model.is_random else 2)
     check_size(model, max(paths, len(start)) * (given.periods or LEAST_BLOCK))
     periods = min((given.burn_in or USUAL_BURN_IN) + (given.periods or 4 * BLOCK), left or MOST_BURN_IN)
     policy = policies.along_paths(
@@ -100,7 +100,7 @@ def planned(
     cost = (1 + len(policy.bellman.rule) / NODES_A_STEP) * (LINKED_STEP if model.declaration.matrices else 1)
     most = (MOST_FAST if policy.fit else MOST_EXACT / cost) / numbers
     paths = max(given.paths or min(paths, max(int(most / (dropped + BLOCK)), LEAST_PATHS)), len(start))
-    most *= is_random(model) / max(paths, CALL_WORK / numbers)
+    most *= model.is_random / max(paths, CALL_WORK / numbers)
     ends = max(one.ends for pair in moments for one in (pair.series, pair.other))
     block = int(np.clip(most, LEAST_BLOCK, BLOCK)) + 4 * ends
     return policy, Sample(paths, dropped, block, max(1, int(most / block)), ends)
@@ -123,7 +123,7 @@ def _with_length(moments: Collection[Moment], given: SampleSettings, left: int |
 def check_sample(model: Equations, moments: Collection[Moment], given: SampleSettings) -> None:
     """Raise an `InputError` for a sample that is too short for the moments, or too large."""
     given = _with_length(moments, given, model.declaration.horizon)
-    check_size(model, (given.paths or (GIVEN_PATHS if is_random(model) else 2)) * (given.periods or LEAST_BLOCK))
+    check_size(model, (given.paths or (GIVEN_PATHS if model.is_random else 2)) * (given.periods or LEAST_BLOCK))
 
 
 def _blocks(policy: Policy, start: States, sample: Sample, seed: int, economies: int) -> Iterator[Trajectories]:

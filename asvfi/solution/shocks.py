@@ -15,10 +15,6 @@ _DRAWN_AT_ONCE = 16_384
 _ROUNDING = 1e-9
 
 
-def is_random(model: Equations) -> bool:
-    return bool(model.shocks or model.common_shocks)
-
-
 def seeded_shocks(model: Equations, paths: int, seed: list[int], copies: int = 1) -> Shocks:
     """Random shocks, to be asked for period by period. Each of so many `copies` of the paths meets the same ones."""
     periods = max(1, _DRAWN_AT_ONCE // (paths * model.sectors))

@@ -19,7 +19,7 @@ from asvfi.settings import Case, Distribution, MomentSettings, QuantitySettings,
 from asvfi.solution import moments, simulation
 from asvfi.solution.bands import Bands
 from asvfi.solution.effects import effects
-from asvfi.solution.fast import Policies
+from asvfi.solution.fast import Policies, Policy
 from asvfi.solution.formulas import evaluated, formulas, labelled, series_names
 from asvfi.solution.migration import migrated
 from asvfi.solution.prices import shadow_prices
@@ -49,7 +49,8 @@ class Solution:
         self.model, self._box, self._draws = self.bellman.model, checkpoints.read_box(dataset), dataset["draws"].values
         self._bands = Bands(*(float(dataset[f"band_{name}"]) for name in ("floor", "value_scale", "policy_scale")))
         own_error = min(float(dataset["policy_error_max"]), WORST_TO_MEAN * float(dataset["policy_error"]))
-        self.policies = Policies(self.bellman, self.fitted, own_coordinates(self._box, self.fitted), own_error)
+        exact = Policy(self.bellman, self.fitted, int(dataset["extended_periods"]))
+        self.policies = Policies(exact, own_coordinates(self._box, self.fitted), own_error)
 
     def __repr__(self) -> str:
         states = ", ".join(self.model.states + self.model.shared)
@@ -88,7 +89,7 @@ class Solution:
     def policy_std(self, /, **states: ArrayLike) -> xr.Dataset:
         """The standard deviation of each control and next state: the value's, carried through the maximisation."""
         at = self.states(**states)
-        choice = self.choose(at)
+        choice = _all_solved(Policy(self.bellman, self.fitted).exact(at))
         policy = self._policy(at, choice)
         choices = self._bands.other_choices(self.bellman, self.fitted, self._draws, at, choice)
         others = [self._policy(at, other) for other in choices]

@@ -24,13 +24,15 @@ def steady_state(policy: Policy, start: States) -> tuple[States, Choice]:
     model, states, last = policy.model, start, np.inf
     if model.declaration.horizon:
         raise InputError("a model with a horizon has no steady state")
+    if policy.extended_periods:  # the fit's own policy rests close by, and gets there far sooner
+        states = steady_state(Policy(policy.bellman, policy.fitted), start)[0]
     widths = [axis.high - axis.low for axis in policy.bellman.box.axes]
 
     def flat(batch: States) -> np.ndarray:
         return np.hstack([column / width for column, width in zip(batch.columns(), widths, strict=True)])
 
     for _ in range(MOST_STRETCHES):
-        path, choices = Trajectories.of(policy.walk(states, STRETCH, lambda _: {}), STRETCH).checked().points()
+        path, choices = Trajectories.of(policy.steps(states, STRETCH, lambda _: {}), STRETCH).checked().points()
         moves = np.diff(flat(path), axis=0)
         if (move := np.abs(moves[-1]).max()) < AT_REST or last <= move < NOISE:
             return path[-1:], choices[-1:]

@@ -221,6 +221,7 @@ def of_candidate(candidate: Candidate) -> xr.Dataset:
     found |= {"draws": ((terms, "draw"), candidate.draws), "leave_one_out": (("left_out",), candidate.leave_one_out)}
     found |= scalars(change=progress.history[-1, 0], dimension=basis.dimension, term_count=len(basis))
     found |= scalars(leave_one_out_rms=np.sqrt(np.mean(candidate.leave_one_out**2)))
+    found |= scalars(extended_periods=candidate.extended_periods)
     model = candidate.bellman.model
     return build(
         model, candidate.box, found, outcome=progress.outcome, round=candidate.round, level=candidate.level, **timing
@@ -240,6 +241,7 @@ def read_candidate(dataset: xr.Dataset) -> Candidate:
         *(read_fitted(dataset), read_progress(dataset)),
         *(dataset["draws"].values, dataset["leave_one_out"].values, _read_spectrum(dataset)),
         Diagnostics(*(numbers[field.name] for field in fields(Diagnostics))),
+        numbers["extended_periods"],
     )
 
 

@@ -8,13 +8,14 @@ import numpy as np
 
 from asvfi.bellman.box import draw_states
 from asvfi.bellman.horizon import FiniteBellman
+from asvfi.bellman.linearised import Linearised
 from asvfi.bellman.operator import Choice
 from asvfi.bellman.paths import random_shocks
 from asvfi.models.equations import Array, States
 from asvfi.parallel import World
 from asvfi.settings import AccuracySettings
 from asvfi.solver.design import own_coordinates
-from asvfi.solver.lookahead import SMALLEST_SIZE, Linearised, Lookahead
+from asvfi.solver.lookahead import SMALLEST_SIZE, Lookahead
 from asvfi.solver.nodes import checking_rungs
 from asvfi.solver.records import Candidate
 from asvfi.solver.starts import at_start

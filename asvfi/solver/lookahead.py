@@ -1,12 +1,8 @@
 """The policy's own error, by looking ahead along simulated paths. It uses neither the basis nor the training states.
 
-Let r be the gradient of the Bellman residual TV - V. To first order, the error e of the marginal value obeys
-
-    e(x) = r(x) + beta E[(dx'/dx)' e(x')],
-
-where x' follows the policy. So e is a discounted sum of residuals along paths, whose shocks are drawn from their own
-distributions. Adding it to the marginal value and maximising again gives the true policy, as re-optimising over the
-whole path would. A few paths do all this once more under a finer quadrature, and the difference is added.
+To first order the error of the marginal value is a discounted sum of residuals along paths, whose shocks are drawn from
+their own distributions. Adding it to the marginal value and maximising again gives the true policy, as re-optimising
+over the whole path would. A few paths do all this once more under a finer quadrature, and the difference is added.
 
 The paths from one state are few, so their noise makes the estimate somewhat too large rather than too small.
 """
@@ -16,10 +12,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from asvfi.bellman.box import draw_states
-from asvfi.bellman.lagrangian import border_rows
-from asvfi.bellman.newton import Response
+from asvfi.bellman.linearised import Linearised, states_held
 from asvfi.bellman.operator import Bellman, Choice, assign
-from asvfi.models.equations import Array, States, stack
+from asvfi.models.equations import Array, States
 from asvfi.parallel import World
 from asvfi.settings import AccuracySettings
 from asvfi.solver.design import DOUBT_FACTOR, extrapolates, own_coordinates
@@ -45,7 +40,6 @@ HOPELESS = 1e-2
 FINER_SHARE = 1 / 8
 SMALLEST_SIZE = 1e-3
 """A control that is zero throughout is measured against this share of its scale."""
-_HELD_NUMBERS = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -62,6 +56,12 @@ class Lookahead:
     periods: int
     by_period: Array | None = None
     """With a horizon, (periods, controls): the mean errors of the periods in which any were measured, and else NaN."""
+    later: int = 0
+    """The period in which the errors on the paths are measured."""
+    fading: float = np.nan
+    """The share of an error that passes back a period. It is NaN with a horizon, and where paths drift."""
+    share_left: float = 1.0
+    """The share of the fit's own error that an extended path leaves."""
 
     @property
     def error(self) -> float:
@@ -77,39 +77,6 @@ def typical_sizes(values: Array, least: Array) -> Array:
     passes_zero = np.nanmin(values, axis=(0, 2)) * np.nanmax(values, axis=(0, 2)) <= least**2
     typical = np.maximum(np.sqrt(np.nanmean(values**2, axis=(0, 2))), least)
     return np.maximum(np.abs(values), (typical * passes_zero)[:, None])
-
-
-class Linearised:
-    """The exact `choice` at some states, the `residual` of its gradient, and how errors pass back through it."""
-
-    def __init__(
-        self,
-        bellman: Bellman,
-        ahead: ValueFunction,
-        states: States,
-        start: Choice,
-        shocks: dict[str, Array],
-        own: Array,
-    ) -> None:
-        """`ahead` is tomorrow's value, and `own` the fit's gradient at the states. The `shocks` follow them."""
-        model = bellman.model
-        steps = [
-            bellman.step(ahead, states[part], start[part], respond=True, persist=False)
-            for part in bellman.batches(ahead, len(states))
-        ]
-        self.choice = choice = Choice.join([step[0] for step in steps])
-        self._response, self._count = Response.join([step[1] for step in steps]), len(model.unknowns)
-        with np.errstate(all="ignore"):
-            self.residual = np.nan_to_num(choice.gradient - own)
-            jets = model.transition_jets(model.named(states, choice.controls, shocks=shocks))
-        slopes = np.stack([stack(jet.slopes, len(states), model.sectors) for jet in jets], axis=1)
-        slopes *= model.discount(states)[:, None, None, None]
-        self._slopes = np.where(choice.solved[:, None, None, None], slopes, 0)
-
-    def back(self, rows: slice, error: Array) -> tuple[Array, Array]:
-        """An error in next period's marginal value, as one in the slopes by the unknowns and in this period's."""
-        push, rest = np.split(np.einsum("nsvd,nsd->nvd", self._slopes[rows], error), [self._count], axis=1)
-        return push, rest + self._response[rows].transposed(push)
 
 
 def _undamped(bellman: Bellman, fitted: ValueFunction, states: States, linear: Linearised) -> Array:
@@ -160,7 +127,7 @@ def _corrected(bellman: Bellman, fitted: ValueFunction, paths: Paths) -> tuple[C
     return choice, true, ends / np.maximum(whole, np.finfo(float).tiny)
 
 
-def _relative_errors(bellman: Bellman, used: Array, true: Array, checks: Array, branches: int) -> tuple[Array, float]:
+def relative_errors(bellman: Bellman, used: Array, true: Array, checks: Array, branches: int) -> tuple[Array, float]:
     """The means by region and control, and the largest, from controls at the measured rows of all the starts."""
     region = np.arange(len(used)) % 2
     parted = (branches == 1) | (np.arange(len(used)) // 2 % 2 == region)  # where a start's own branches part
@@ -191,10 +158,8 @@ def _look(
 
     finer = bellman.under(checking_rungs(bellman))
     checked = int(np.sum(mine < max(2, FINER_SHARE * count))) * (len(bellman.rule) > 1)
-    rows = border_rows(model, fitted, finer.rule)
-    held = model.sectors * (len(model.unknowns) + len(model.states)) * (1 + rows + len(model.states))
     true, checks = np.full((2, len(mine) * 2, len(model.unknowns), model.sectors), np.nan)
-    size, tails = max(1, _HELD_NUMBERS // (held * branches * periods)), [np.zeros(0)]
+    size, tails = max(1, states_held(finer, fitted) // (branches * periods)), [np.zeros(0)]
     for first in range(0, len(mine), size):
         last = min(first + size, len(mine))
         choice, true[2 * first : 2 * last], tail = _corrected(bellman, fitted, paths.part(first, last))
@@ -207,11 +172,11 @@ def _look(
         for part in (paths.choice.controls[paths.measured], true, checks)
     )
     used, true, checks = controls
-    means, largest = _relative_errors(bellman, used, true, checks, branches)
+    means, largest = relative_errors(bellman, used, true, checks, branches)
 
     kept = (paths.measured[::2][mine < least, None] + np.arange(periods)).ravel()
     visited = States(world.concatenate(paths.states.own[kept]), world.concatenate(paths.states.shared[kept]))
-    found = Lookahead(means, largest, visited, paths.choice[kept].gathered(world), periods)
+    found = Lookahead(means, largest, visited, paths.choice[kept].gathered(world), periods, later=later)
     return found, float(np.median(world.concatenate(np.concatenate(tails))))
 
 
@@ -225,14 +190,15 @@ def look_ahead(
     found, drifting = first, False
     if bellman.rule.distorts:
         found, tail = _look(bellman, fitted, settings.paths, later, ahead, True, seed, world)
-    while ahead < MOST_PERIODS and found.error < HOPELESS:
+    while True:
         if not drifting and drifts(bellman, found.visited, found.chosen, found.periods):
             drifting = not extrapolates(bellman, fitted)
-        if tail <= (wanted := np.clip(found.error, LEAST_CLAIM, DRIFTING_TAIL) if drifting else LONGEST_TAIL):
+        wanted = np.clip(found.error, LEAST_CLAIM, DRIFTING_TAIL) if drifting else LONGEST_TAIL
+        if tail <= wanted or ahead >= MOST_PERIODS or not found.error < HOPELESS:
             break
         ahead = int(min(np.clip(np.log(wanted) / np.log(min(tail, LONGEST_TAIL)), *LENGTHENING) * ahead, MOST_PERIODS))
         found, tail = _look(
             bellman, fitted, settings.paths, later, ahead, drifting or bellman.rule.distorts, seed, world
         )
-    unseen = 1 / (1 - min(tail, LONGEST_TAIL))
-    return replace(first, means=found.means * unseen, largest=found.largest * unseen)
+    unseen, fading = 1 / (1 - min(tail, LONGEST_TAIL)), np.nan if drifting else tail ** (1 / ahead)
+    return replace(first, means=found.means * unseen, largest=found.largest * unseen, fading=fading)

@@ -91,3 +91,5 @@ class Candidate:
     leave_one_out: Array
     spectrum: Array
     diagnostics: Diagnostics
+    extended_periods: int = 0
+    """How far its policy looks ahead along an extended path. At 0 it is the plain maximisation."""

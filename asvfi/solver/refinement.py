@@ -9,6 +9,7 @@ import numpy as np
 from asvfi.parallel import World
 from asvfi.settings import AccuracySettings, Case
 from asvfi.solver import rounds, stages
+from asvfi.solver.extension import extended_errors, periods_ahead
 from asvfi.solver.foresight import look_to_horizon
 from asvfi.solver.lookahead import Lookahead, look_ahead
 from asvfi.solver.records import Candidate, SolverError
@@ -30,6 +31,8 @@ EXTRA_EFFORT = 10.0
 """An error above `ACCEPTABLE` is worth this many times the effort, if two more rounds like the last would mend it."""
 USUAL_GAIN, KINKED_GAIN = 0.5, 0.3
 """A round is expected to leave at most the first share of the error, and the first round under kinks the second."""
+FAR_FROM_TARGET, EXTENSION_GAIN = 10.0, 0.3
+"""An extended path makes queries costly. It is for an error so many times the target, and must leave this share."""
 ERGODIC_BURN_IN = 100
 
 
@@ -48,10 +51,10 @@ def measure(case: Case, candidate: Candidate, settings: AccuracySettings, world:
     """With the ergodic design, the error on the paths stands for both regions."""
     if candidate.bellman.model.declaration.horizon:
         return look_to_horizon(candidate, settings, case.seed, world)
-    if case.solver.design == "box":
-        return look_ahead(candidate.bellman, candidate.fitted, settings, case.seed, world)
-    found = look_ahead(candidate.bellman, candidate.fitted, settings, case.seed, world, ERGODIC_BURN_IN)
-    return replace(found, means=found.means[1:])
+    ergodic = case.solver.design == "ergodic"
+    found = look_ahead(candidate.bellman, candidate.fitted, settings, case.seed, world, ERGODIC_BURN_IN * ergodic)
+    found = replace(found, means=found.means[ergodic:])
+    return extended_errors(candidate, found, settings, case.seed, world) if candidate.extended_periods else found
 
 
 def _error(found: Lookahead) -> float:
@@ -66,6 +69,18 @@ def _rank(candidate: Candidate, errors: Lookahead) -> tuple[bool, float]:
 def _met(case: Case, candidate: Candidate, errors: Lookahead) -> bool:
     """The residual must be small too: at a kink it averages out of the policy's error, but not of the Euler error."""
     return _error(errors) <= case.accuracy.target and candidate.progress.history[:, 1].min() <= ACCEPTABLE_RESIDUAL
+
+
+def _extended(case: Case, candidate: Candidate, errors: Lookahead, world: World) -> tuple[Candidate, Lookahead]:
+    """The candidate and its errors, with an extended path if it needs one, is close enough for it, and gains by it."""
+    close = candidate.progress.history[:, 1].min() <= ACCEPTABLE_RESIDUAL
+    needed = _error(errors) > FAR_FROM_TARGET * case.accuracy.target and case.method == "lifted"
+    if close and needed and (periods := periods_ahead(candidate, errors, case.accuracy.target)):
+        other = replace(candidate, extended_periods=periods)
+        found = extended_errors(other, errors, AccuracySettings(), case.seed, world)
+        if found.share_left < EXTENSION_GAIN:
+            return other, found
+    return candidate, errors
 
 
 def refine(
@@ -104,6 +119,10 @@ def refine(
             allowed *= EXTRA_EFFORT
         if limit is None and effort > allowed:
             break
+        if limit is None and effort > allowed_effort(case, shape, cost(FULL), 0.0):  # in place of unusual effort
+            extended, found = _extended(case, replace(best, tally=candidate.tally), errors, world)
+            if extended.extended_periods and found.error <= ACCEPTABLE:
+                return extended, found
         if limit is not None and world.broadcast(now - began + pace * cost(level) > limit):
             break
         before = len(candidate.fitted.basis), candidate.bellman.rule.rungs
@@ -128,4 +147,4 @@ def refine(
             and before == (len(candidate.fitted.basis), candidate.bellman.rule.rungs)
         ):
             break
-    return replace(best, tally=candidate.tally), errors
+    return _extended(case, replace(best, tally=candidate.tally), errors, world)

@@ -14,7 +14,6 @@ from asvfi.settings import Case
 from asvfi.solver.rounds import declare
 from asvfi.value.axis import Axis
 from benchmarks.first_guess import first_guess
-from tests.marks import slow_but
 
 REFERENCE = Path(__file__).parent / "reference"
 LIMITS = {
@@ -24,14 +23,13 @@ LIMITS = {
     "paper_100": (2e-7, 1.2e-6, 2e-7, 7e-7),
     "paper_500": (6e-7, 3e-6, 2e-7, 1.5e-6),
     "teaching_10": (2e-7, 2e-6, 3e-8, 1e-7),
-    "irreversible_10": (5e-4, 3e-3, 1e-4, 1e-3),
+    "irreversible_10": (8e-6, 7e-5, 1e-5, 1e-3),
 }
 """On the relative error of next capital, mean and largest, that of consumption, and the error of the value a sector."""
 ROUNDING = 1e-9
 """The files hold nine decimals."""
 NEGLIGIBLE = 1e-7
 """No band follows an error of the value a sector below this, since none is narrower than `bands.RESOLUTION`."""
-NAMES = slow_but(LIMITS, *LIMITS.keys() - {"irreversible_10"})
 
 
 def reference(name):
@@ -49,7 +47,7 @@ def capital_error(solution, true):
     return np.abs(solution.policy(capital=true["capital"])["next_capital"].values / true["next_capital"] - 1)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", LIMITS)
 def test_policy_and_value_are_the_true_ones(name):
     solution, true, (mean, worst, consumption, value) = solved(name), reference(name)[1], LIMITS[name]
     error = capital_error(solution, true)
@@ -61,7 +59,7 @@ def test_policy_and_value_are_the_true_ones(name):
     assert np.abs(solution.value(capital=true["capital"]) - true["value"]).max() / solution.model.sectors <= value
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", LIMITS)
 def test_the_value_band_covers_the_truth_and_is_not_loose(name):
     solution, true = solved(name), reference(name)[1]
     error = np.abs(solution.value(capital=true["capital"]) - true["value"])
@@ -70,7 +68,7 @@ def test_the_value_band_covers_the_truth_and_is_not_loose(name):
     assert np.median(band) / max(np.sqrt(np.mean(error**2)), NEGLIGIBLE * solution.model.sectors) <= 10
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", LIMITS)
 def test_the_policy_band_covers_the_truth_and_is_not_loose(name):
     solution, true = solved(name), reference(name)[1]
     error = capital_error(solution, true) * true["next_capital"]
@@ -87,6 +85,39 @@ def test_other_seeds_are_as_good(name, seed):
     error = capital_error(asvfi.solve(**case, seed=seed), true)
     assert error.mean() <= LIMITS[name][0]
     assert error.max() <= LIMITS[name][1]
+
+
+def test_a_floor_without_shocks_is_met_by_an_extended_path_whose_claim_is_true():
+    solution, true = solved("irreversible_10"), reference("irreversible_10")[1]
+    assert solution.errors["extended_periods"] > 0
+    error = np.abs(solution.policy(capital=true["capital"])["investment"].values - true["investment"])
+    error /= np.maximum(true["investment"], np.sqrt(np.mean(true["investment"] ** 2)))
+    assert 0.2 < error.mean() / solution.errors["policy_error"] < 5
+    np.testing.assert_allclose(solution.marginal_value(capital=true["capital"])["capital"], true["gradient"], 2e-5)
+
+
+def test_the_paths_of_an_extended_path_start_as_the_true_ones_and_follow_its_policy():
+    solution, true = solved("irreversible_10"), reference("irreversible_10")[1]
+    periods = 2 * solution.errors["extended_periods"].item() + 5  # into the second stretch
+    path = solution.simulate(periods, capital=true["capital"][0])["capital"].values[0]
+    np.testing.assert_allclose(solution.policy(capital=path[:-1])["next_capital"], path[1:], 4e-5)
+    np.testing.assert_allclose(path[1], true["next_capital"][0], 3e-6)
+
+
+@pytest.mark.slow
+def test_an_extended_path_rests_at_the_true_steady_state():
+    np.testing.assert_allclose(solved("irreversible_10").steady_state()["capital"], 1, 3e-6)
+
+
+@pytest.mark.parametrize(("sigma", "target", "extended"), [(0, 1e-5, True), (0, 1e-2, False), (1e-4, 1e-5, False)])
+def test_only_a_fit_without_shocks_that_is_far_from_its_target_gets_an_extended_path(sigma, target, extended):
+    errors = asvfi.solve(
+        sectors=2,
+        parameters={"sigma": sigma, "investment_floor": 0.0},
+        solver={"terms": 30},
+        accuracy={"target": target, "limit": 1},
+    ).errors
+    assert (errors["extended_periods"] > 0) == extended
 
 
 def test_the_full_gp_solves_two_sectors():
