@@ -29,8 +29,7 @@ MOST_RISE = 1.5
 
 A trial basis is too small to show what they need.
 """
-EVIDENCE_UPDATES, KINKED_UPDATES = 3, 6
-"""Under a kink without features the last terms matter most, and the evidence takes longer to free them."""
+EVIDENCE_UPDATES = 3
 EXACT = 1e-6
 """A quadratic that fits this well is the value function. More terms could only spoil it beyond the data."""
 
@@ -118,7 +117,7 @@ def approximate(
             prior = replace(prior, trait_degrees=np.vstack([trait_degrees, trait_degrees[0]]))
             terms = scaled_terms(prior, terms, dimension)
         normal = NormalEquations(Basis(features, terms).continued(curved), sample[: sizes.states_for(count)])
-        return normal, normal.tuned(prior, least, KINKED_UPDATES if kinked and not dimension else EVIDENCE_UPDATES)
+        return normal, normal.tuned(prior, least, EVIDENCE_UPDATES)
 
     features, trial = found.features, sizes.terms // subspace.TRIAL_SHARE
     if trial >= subspace.LEAST_TRIAL_TERMS:
