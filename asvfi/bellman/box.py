@@ -12,7 +12,7 @@ import numpy as np
 
 from asvfi.models.calibrated import Range
 from asvfi.models.equations import Array, Equations, States
-from asvfi.value.axis import Axis, crowded
+from asvfi.value.axis import CROWDING, Axis, crowded
 
 INDEPENDENT_SHARE = 0.4
 """Among linked sectors each pair matters, so this share of the points is uniform over the whole box."""
@@ -88,12 +88,13 @@ def corner_states(model: Equations, box: Box, rng: np.random.Generator) -> State
 def draw_states(model: Equations, box: Box, count: int, rng: np.random.Generator) -> States:
     """States over a box."""
     sectors = model.sectors
+    crowding = CROWDING if model.coupled else np.pi / 2
 
     def strata() -> Array:
         return ((rng.permutation(count) + rng.random(count)) / count)[:, None]
 
     def edgewise() -> Array:
-        return np.asarray(crowded(2 * strata() - 1))
+        return np.asarray(crowded(2 * strata() - 1, crowding))
 
     traits = model.sector_traits()
     traits = (traits - traits.mean(axis=1, keepdims=True)) / traits.std(axis=1, keepdims=True)

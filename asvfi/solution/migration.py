@@ -17,7 +17,8 @@ def migrated(solution: xr.Dataset) -> xr.Dataset:
     if solution.attrs.get("format_version") != 1:
         return solution
     added = dict.fromkeys(["policy_error", "policy_error_max"], np.nan) | {"extended_periods": 0}
-    solution = solution.assign(added).assign(state_powers=("own_state", np.zeros(solution.sizes["own_state"])))
+    powers = ("own_state", "within_below_above"), np.zeros((solution.sizes["own_state"], 3))
+    solution = solution.assign(added).assign(state_powers=powers)
     bellman, fitted = (
         checkpoints.declared_operator(solution.attrs["declaration"]),
         read_value(solution),

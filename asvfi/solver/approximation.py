@@ -8,7 +8,7 @@ from asvfi.bellman.box import Box
 from asvfi.models.equations import Array, Equations
 from asvfi.settings import Case
 from asvfi.solver import subspace
-from asvfi.solver.coordinates import best_axes, with_margin
+from asvfi.solver.coordinates import best_axes, with_margin, with_tails
 from asvfi.solver.fitting import NormalEquations, Sample, first_prior, quadratic
 from asvfi.solver.loadings import learned_loadings
 from asvfi.solver.scale import scaled_terms, with_scale
@@ -125,4 +125,5 @@ def approximate(
         tried = [(one, tuned(one, prior, trial)[1]) for one in (features, scaled) if one]
         features, prior = min(tried, key=lambda pair: pair[1].noise)
     normal, prior = tuned(features, prior, sizes.terms)
-    return Approximation(normal.fit(prior), prior, found.spectrum, normal.gram)
+    fitted = with_tails(model, normal.fit(prior), sample.states) if kinked else normal.fit(prior)
+    return Approximation(fitted, prior, found.spectrum, normal.gram)

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from asvfi.bellman.box import Box
-from asvfi.models.equations import Equations
+from asvfi.models.equations import Equations, States
 from asvfi.solver.fitting import Sample
 from asvfi.solver.sizes import Sizes
 from asvfi.solver.subspace import LEAST_TRIAL_TERMS, REACH, Trial
 from asvfi.value.axis import Array, Axis
+from asvfi.value.function import ValueFunction
 from asvfi.value.lifting import Loadings
 
 LEAST_POWER = 0.02
@@ -24,6 +25,8 @@ MARGIN_RESIDUALS = (1e-4, 3e-3)
 """The GP extrapolates better than a line only where it fits closely. The margin fades between these residuals."""
 WORTHWHILE = 0.8
 """A warp is changed only if that cuts the misfit to this share."""
+TAIL_STATES, TAIL_LENGTH = 0.1, 0.15
+"""A tail is measured at this share of the states, over this length of the coordinate."""
 NEARING = 0.5
 """The economy heads for a pole if it gets within this share of the declared range's distance from it."""
 EXACT = 1e-4
@@ -101,6 +104,29 @@ def best_axes(
             if (found := misfit(axes)) < min(least, incumbent):
                 best, least = axes, found
     return Box(best if least < WORTHWHILE * default else plain, box.shared)
+
+
+def with_tails(model: Equations, fitted: ValueFunction, states: States) -> ValueFunction:
+    """The fit, going on beyond each end of a controlled state's axis with the power that it has near that end.
+
+    An end keeps the axis's own power if that is the more concave, since a convex tail can feed a bubble.
+    """
+    lifting = fitted.basis.lifting
+
+    def tail(place: int, axis: Axis, end: float) -> float:
+        near = states[np.argsort(-end * states.own[:, place].mean(axis=1))[: int(TAIL_STATES * len(states)) + 1]]
+        moved, slopes = near.own.copy(), []
+        for t in (end * (1 - TAIL_LENGTH), end):
+            moved[:, place] = axis.at(t)
+            slopes.append(fitted.slopes_at(moved, near.own, near.shared)[:, place] / axis.locate(moved[:, place]).slope)
+        with np.errstate(all="ignore"):
+            power = float(np.log(np.median(slopes[1] / slopes[0])) / (end * TAIL_LENGTH))
+        return power if power and (axis.power - power) * np.median(slopes[1]) > 0 else axis.power
+
+    axes = list(lifting.axes)
+    for place in (place for place in model.controlled if axes[place].power):
+        axes[place] = replace(axes[place], tails=(tail(place, axes[place], -1.0), tail(place, axes[place], 1.0)))
+    return replace(fitted, basis=fitted.basis.continued(lifting.curved, axes))
 
 
 def with_margin(box: Box, declared: Box, residual: float) -> Box:

@@ -15,7 +15,8 @@ from asvfi.value.terminal import Terminal
 
 _TRIED = 8
 _LARGE_SHOCK = 3.0
-_NUDGE = 1e-3
+_NUDGE, _RISE = 1e-3, 0.03
+"""A marginal value rises if a nudge by the first share of the range shows a gain of the second over all of it."""
 _NEWTON_STEPS = 30
 _RUNAWAY = 1e6
 """A control this many times its first size has no maximum."""
@@ -70,7 +71,7 @@ def convex_state(bellman: Bellman, fitted: ValueFunction, states: States) -> str
         axis, own = bellman.box.own[place], states.own.copy()
         own[:, place] += _NUDGE * (axis.high - axis.low)
         rise = (fitted.gradient(own, states.shared) - before)[:, place]
-        if np.mean(rise > _NUDGE**2 * np.abs(before[:, place])) > 0.5:
+        if np.mean(rise > _NUDGE * _RISE * np.abs(before[:, place])) > 0.5:
             return bellman.model.states[place]
     return None
 

@@ -17,6 +17,7 @@ from asvfi.models.equations import Array, States
 from asvfi.parallel import World
 from asvfi.solver.coordinates import EXACT, with_powers
 from asvfi.solver.design import doubts, hull
+from asvfi.solver.diagnosis import convex_state
 from asvfi.solver.fitting import NormalEquations, Sample, first_prior, quadratic
 from asvfi.solver.iteration import HORIZON_FACTOR, SHORTEST_HORIZON, WORSE, Iteration
 from asvfi.solver.sweep import Sweeper
@@ -181,8 +182,25 @@ def _polished(bellman: Bellman, wide: Bellman, found: Local, offsets: Array) -> 
     return tried if _misfit(bellman, tried) < EXACT else found
 
 
+def _with_powers(bellman: Bellman, first: Local, found: Local, offsets: Array) -> Local:
+    """From a quadratic in logs, the best of one in powers, itself, and one in levels, which stays concave.
+
+    The Riccati equation also has a convex root, a bubble in which the states are hoarded for ever. So a concave
+    solution goes before any other.
+    """
+
+    def merit(local: Local) -> int:
+        return local.converged * (2 - bool(convex_state(bellman, local.fitted, local.states)))
+
+    best = max(_iterated(bellman, found, offsets, np.inf, powers=True), found, key=merit)
+    if merit(best) == 2:
+        return best
+    levels = bellman.within(bellman.box.mapped(lambda _, axis: replace(axis, warp=0.0, power=0.0)))
+    return max(best, _iterated(levels, first, offsets, 1.0, powers=False), key=merit)
+
+
 def local_solution(bellman: Bellman, rng: np.random.Generator) -> Local:
-    """A quadratic in the declared coordinates, then in powers. If that fails, one in levels, which stays concave.
+    """A quadratic in the declared coordinates, or in better ones.
 
     All sectors are offset together, so the curvature is that of the economy as a whole. Coupled sectors need
     features, so no function of this kind is exact for them.
@@ -194,11 +212,7 @@ def local_solution(bellman: Bellman, rng: np.random.Generator) -> Local:
     first = Local(bowl(bellman), _around(wide.box, box.centre(1, sectors), offsets))
     found = _iterated(wide, first, offsets, 1.0, powers=False)
     if any(axis.warp for axis in box.own):
-        if (powered := _iterated(wide, found, offsets, np.inf, powers=True)).converged:
-            found = powered
-        elif not found.converged:
-            levels = wide.within(wide.box.mapped(lambda _, axis: replace(axis, warp=0.0, power=0.0)))
-            found = plain if (plain := _iterated(levels, first, offsets, 1.0, powers=False)).converged else powered
+        found = _with_powers(wide, first, found, offsets)
     return (
         found
         if bellman.model.coupled

@@ -16,8 +16,8 @@ CROWDING = 1.2
 """Evenly spaced u in [-1, 1] go to sin(CROWDING u), up to scale: denser towards the ends, where polynomials need it."""
 
 
-def crowded(u: Field) -> Field:
-    return np.sin(CROWDING * u) / np.sin(CROWDING)
+def crowded(u: Field, crowding: float = CROWDING) -> Field:
+    return np.sin(crowding * u) / np.sin(crowding)
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Axis:
     """Maps [low, high] to [-1, 1], through log(1 + warp * u) of the position u in [0, 1] unless `warp` is 0.
 
     Beyond the ends of an axis with a `power`, the coordinate is exp(power t) up to scale: a power of the state or,
-    with no warp, an exponential.
+    with no warp, an exponential. `tails` may hold other powers for the lower and the upper end.
     The axis of a Markov chain holds only its `levels`, whose coordinates go by their rank, and has no slope.
     """
 
@@ -44,6 +44,7 @@ class Axis:
     warp: float = 0.0
     power: float = 0.0
     levels: tuple[float, ...] = ()
+    tails: tuple[float, ...] = ()
 
     @staticmethod
     def over(low: float, high: float, log: bool) -> "Axis":
@@ -85,9 +86,10 @@ class Axis:
         inside = np.clip(t, -1, 1)
         beyond = t - inside
         if self.power:
-            growth = np.exp(self.power * beyond)
-            curvature = (curvature + self.power * slope**2 * (beyond != 0)) * growth
-            slope, beyond = slope * growth, (growth - 1) / self.power
+            power = np.where(beyond < 0, *self.tails) if self.tails else self.power
+            growth = np.exp(power * beyond)
+            curvature = (curvature + power * slope**2 * (beyond != 0)) * growth
+            slope, beyond = slope * growth, (growth - 1) / power
         if way is not None:
             beyond, slope = beyond + (slope + curvature / 2 * way) * way, slope + curvature * way
         return Location(inside, slope, curvature, beyond)
@@ -124,8 +126,8 @@ def stored_axes(name: str, dimension: str, axes: list[Axis]) -> dict[str, tuple[
     return dict(found)
 
 
-def read_axes(stored: Any, name: str, powers: Field = 0.0) -> list[Axis]:
+def read_axes(stored: Any, name: str) -> list[Axis]:
     table = stored[name].values
     levels = stored[f"{name}_levels"].values if f"{name}_levels" in stored else table[:, :0]
-    rows = zip(table.tolist(), np.broadcast_to(powers, len(table)).tolist(), levels, strict=True)
-    return [replace(Axis(*row), power=power, levels=tuple(own[~np.isnan(own)].tolist())) for row, power, own in rows]
+    rows = zip(table.tolist(), levels, strict=True)
+    return [replace(Axis(*row), levels=tuple(own[~np.isnan(own)].tolist())) for row, own in rows]

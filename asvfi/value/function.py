@@ -41,7 +41,8 @@ class Features:
 
     @staticmethod
     def read(stored: Any) -> "Features":
-        axes = read_axes(stored, "state_axes", stored["state_powers"].values)
+        powers = zip(read_axes(stored, "state_axes"), stored["state_powers"].values.tolist(), strict=True)
+        axes = [replace(axis, power=power, tails=tuple(tails)) for axis, (power, *tails) in powers]
         lifting = Lifting(axes, stored["loadings"].values, stored["members"].values, bool(stored["curved"]))
         scale = stored["scale"].values if "scale" in stored else None
         return Features(lifting, stored["directions"].values, read_axes(stored, "link_axes"), scale)
@@ -68,9 +69,10 @@ class Basis:
     def __len__(self) -> int:
         return len(self.terms)
 
-    def continued(self, curved: bool) -> "Basis":
-        """The same terms, with another rule beyond the axes."""
-        return Basis(replace(self.features, lifting=replace(self.features.lifting, curved=curved)), self.terms)
+    def continued(self, curved: bool, axes: list[Axis] | None = None) -> "Basis":
+        """The same terms, with another rule beyond the axes, or with `axes` that differ in their tails."""
+        lifting = replace(self.features.lifting, curved=curved, axes=axes or self.lifting.axes)
+        return Basis(replace(self.features, lifting=lifting), self.terms)
 
     @property
     def dimension(self) -> int:
@@ -236,9 +238,10 @@ class ValueFunction:
     def variables(self) -> dict[str, tuple[tuple[str, ...], Array]]:
         """Everything that defines the fitted, as named arrays with named dimensions."""
         features = self.basis.features
+        powers = [(axis.power, *(axis.tails or [axis.power] * 2)) for axis in features.lifting.axes]
         return {
             **stored_axes("state_axes", "own_state", features.lifting.axes),
-            "state_powers": (("own_state",), np.array([axis.power for axis in features.lifting.axes])),
+            "state_powers": (("own_state", "within_below_above"), np.array(powers)),
             "curved": ((), np.array(features.lifting.curved)),
             "loadings": (("loading", "sector"), features.lifting.loadings),
             "members": (("member", "member_index"), features.lifting.members),
