@@ -88,7 +88,7 @@ def corner_states(model: Equations, box: Box, rng: np.random.Generator) -> State
 def draw_states(model: Equations, box: Box, count: int, rng: np.random.Generator) -> States:
     """States over a box."""
     sectors = model.sectors
-    crowding = CROWDING if model.coupled else np.pi / 2
+    crowding = CROWDING if model.coupled else np.pi / 2  # Chebyshev's own density, for one block's high degrees
 
     def strata() -> Array:
         return ((rng.permutation(count) + rng.random(count)) / count)[:, None]

@@ -3,10 +3,8 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy.special import ndtr
 
 from asvfi.bellman.operator import Bellman, Choice, assign
-from asvfi.bellman.risk import Preferences
 from asvfi.models.equations import Array, Equations, States
 from asvfi.value.function import ValueFunction
 
@@ -15,8 +13,6 @@ Shocks = Callable[[int], dict[str, Array]]
 
 LARGEST_SHOCK = 4.0
 """Simulated shocks are cut off at this many standard deviations, so that a rare draw cannot leave a model's domain."""
-CANDIDATES = 16
-"""The plain draws among which a distorted one is picked."""
 
 
 def random_shocks(
@@ -28,22 +24,6 @@ def random_shocks(
         name: np.clip(factor * rng.standard_normal((paths, width))[share], -LARGEST_SHOCK, LARGEST_SHOCK)
         for name, width in widths.items()
     }
-
-
-def distorted(
-    bellman: Bellman, fitted: ValueFunction, states: States, controls: Array, draw: Callable[[], dict[str, Array]]
-) -> dict[str, Array]:
-    """Shocks with the chances that Epstein-Zin preferences give them, by resampling among some plain draws."""
-    model, draws, rows = bellman.model, [draw() for _ in range(CANDIDATES)], np.tile(np.arange(len(states)), CANDIDATES)
-    joined = {name: np.concatenate([one[name] for one in draws]) for name in draws[0]}
-    with np.errstate(all="ignore"):
-        ahead = model.advance(states[rows], controls[rows], joined)
-        values = fitted.predict(ahead.own, ahead.shared).reshape(CANDIDATES, -1).T
-        ratios = Preferences.at(model, states).equivalent(values, np.full(CANDIDATES, 1 / CANDIDATES)).ratios
-        shares = np.cumsum(ratios, axis=1) / ratios.sum(axis=1, keepdims=True)
-    uniform = ndtr(next(iter(draw().values()))[:, :1])
-    picked = (shares[:, :-1] < uniform).sum(axis=1) * len(states) + np.arange(len(states))
-    return {name: values[picked] for name, values in joined.items()}
 
 
 def walk(

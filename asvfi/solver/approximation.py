@@ -30,6 +30,8 @@ MOST_RISE = 1.5
 A trial basis is too small to show what they need.
 """
 EVIDENCE_UPDATES = 3
+COARSE, ROWS_A_TERM = 0.02, 5
+"""The fixed point of a basis that misses one Bellman step by more is no guide. So it grows while the data allow."""
 EXACT = 1e-6
 """A quadratic that fits this well is the value function. More terms could only spoil it beyond the data."""
 
@@ -98,7 +100,8 @@ def approximate(
     if case.method == "lifted":
         loadings = learned_loadings(model, last, sample)
         trait_degrees, members = loadings.degrees, sizes.members
-        box = best_axes(model, box, last.basis.lifting.axes if last else box.own, loadings, sample, sizes, kinked)
+        grown = sizes if sizes.features or not last else replace(sizes, terms=max(sizes.terms, 2 * len(last.basis)))
+        box = best_axes(model, box, last.basis.lifting.axes if last else box.own, loadings, sample, grown, kinked)
         box = box if kinked or curved else with_margin(box, Box.declared(model), residual)
         if exact := _exact_quadratic(model, box, loadings, sample, sizes, case.seed):
             return exact
@@ -112,7 +115,9 @@ def approximate(
 
     def tuned(features: Features, prior: Prior, count: int) -> tuple[NormalEquations, Prior]:
         rates = np.minimum(np.sqrt(least * prior.rates), most)
-        terms = replace(prior, trait_degrees=trait_degrees, lifted_cost=0.0, rates=rates).choose(count, members)
+        terms = replace(prior, trait_degrees=trait_degrees, lifted_cost=0.0, rates=rates).choose(
+            count, members if dimension else count
+        )
         if features.scale is not None:
             prior = replace(prior, trait_degrees=np.vstack([trait_degrees, trait_degrees[0]]))
             terms = scaled_terms(prior, terms, dimension)
@@ -124,6 +129,10 @@ def approximate(
         scaled = with_scale(model, features, sample) if case.method == "lifted" else None
         tried = [(one, tuned(one, prior, trial)[1]) for one in (features, scaled) if one]
         features, prior = min(tried, key=lambda pair: pair[1].noise)
-    normal, prior = tuned(features, prior, sizes.terms)
+    count, grows = sizes.terms, not dimension and not case.solver.terms
+    most_terms = grows * len(sample.values) * (1 + len(box.own)) // ROWS_A_TERM
+    while (fit := tuned(features, prior, count))[1].noise > COARSE and count < most_terms:
+        count = min(2 * count, most_terms)
+    normal, prior = fit
     fitted = with_tails(model, normal.fit(prior), sample.states) if kinked else normal.fit(prior)
     return Approximation(fitted, prior, found.spectrum, normal.gram)

@@ -96,11 +96,17 @@ def best_axes(
     )
     unchanged = np.allclose([axis.warp for axis in plain], [axis.warp for axis in best])
     least = default if unchanged else misfit(best)
-    for place in movable if default >= EXACT else ():
-        axis, incumbent = best[place], WORTHWHILE * least
-        for warp in np.expm1(np.log1p(axis.warp) + np.array(PILOT_WARP_STEPS if sizes.pilot else WARP_STEPS)).tolist():
-            warped = allowed(place, Axis(axis.low, axis.high, warp * (abs(warp) > EXACT)))
-            axes = with_powers([*best[:place], warped, *best[place + 1 :]], trial.sample)
+
+    def others(place: int, axis: Axis) -> list[Axis]:
+        if place not in movable:
+            return [] if axis.warp or axis.power or axis.levels or sizes.features else [replace(axis, power=1.0)]
+        warps = np.expm1(np.log1p(axis.warp) + np.array(PILOT_WARP_STEPS if sizes.pilot else WARP_STEPS)).tolist()
+        return [allowed(place, Axis(axis.low, axis.high, warp * (abs(warp) > EXACT))) for warp in warps]
+
+    for place in range(len(best)) if default >= EXACT else ():
+        incumbent = WORTHWHILE * least
+        for other in others(place, best[place]):
+            axes = with_powers([*best[:place], other, *best[place + 1 :]], trial.sample)
             if (found := misfit(axes)) < min(least, incumbent):
                 best, least = axes, found
     return Box(best if least < WORTHWHILE * default else plain, box.shared)

@@ -10,7 +10,8 @@ import numpy as np
 
 from asvfi.bellman.box import Box, beyond_axes, corner_states, draw_states
 from asvfi.bellman.operator import Bellman, Choice
-from asvfi.bellman.paths import distorted, random_shocks, walk
+from asvfi.bellman.paths import random_shocks, walk
+from asvfi.bellman.state_prices import priced_shocks, risk_is_priced
 from asvfi.models.equations import Array, States
 from asvfi.models.expressions import Field
 from asvfi.settings import SolverSettings
@@ -125,14 +126,14 @@ def _later(
     model, beta = bellman.model, float(bellman.model.discount(starts).max())
     periods = min(int(LONGEST_PATH / (1 - beta)), MOST_PERIODS) + 2
     visited, weights, going, reached = [], [], np.ones(len(starts), bool), bellman.box
-    draw = random_shocks(model, len(starts), rng, factor=SHOCK_FACTOR**0.5)
+    draw, priced = random_shocks(model, len(starts), rng, factor=SHOCK_FACTOR**0.5), risk_is_priced(bellman, fitted)
 
     def shocks(period: int) -> dict[str, Array]:
-        """Every second path goes where the preferences put their weight."""
+        """Every second path goes where the state prices are high."""
         plain, second = draw(period), np.arange(len(starts))[:, None] % 2
-        if not bellman.rule.distorts:
+        if not priced:
             return plain
-        feared = distorted(bellman, fitted, states, choice.controls, partial(draw, period))
+        feared = priced_shocks(bellman, fitted, states, choice.controls, partial(draw, period))[0]
         return {name: np.where(second, feared[name], plain[name]) for name in plain}
 
     for period, (states, choice) in enumerate(walk(bellman, fitted, starts, periods, shocks, going)):

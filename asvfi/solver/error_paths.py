@@ -7,7 +7,8 @@ import numpy as np
 
 from asvfi.bellman.lagrangian import border_rows
 from asvfi.bellman.operator import Bellman, Choice
-from asvfi.bellman.paths import distorted, random_shocks, walk
+from asvfi.bellman.paths import random_shocks, walk
+from asvfi.bellman.state_prices import priced_shocks
 from asvfi.models.equations import Array, States
 from asvfi.solver.design import trusted
 from asvfi.value.function import ValueFunction
@@ -29,11 +30,15 @@ _OTHER_NUMBERS = 40
 
 @dataclass(frozen=True)
 class Paths:
-    """This rank's paths. Rows run over its starts, then over the `branches` of each, and then over the `periods`."""
+    """This rank's paths. Rows run over its starts, then over the `branches` of each, and then over the `periods`.
+
+    The `shocks` follow each row, and have these importance `weights`.
+    """
 
     states: States
     choice: Choice
     shocks: dict[str, Array]
+    weights: Array
     branches: int
     periods: int
     later: int
@@ -48,7 +53,9 @@ class Paths:
     def part(self, first: int, last: int) -> "Paths":
         rows = self.rows(first, last)
         shocks = {name: values[rows] for name, values in self.shocks.items()}
-        return replace(self, states=self.states[rows], choice=self.choice[rows], shocks=shocks)
+        return replace(
+            self, states=self.states[rows], choice=self.choice[rows], shocks=shocks, weights=self.weights[rows]
+        )
 
     @property
     def measured(self) -> Array:
@@ -79,15 +86,17 @@ def simulated(
     periods: int,
     later: int,
     drifting: bool,
+    priced: bool,
     rng: np.random.Generator,
 ) -> Paths:
     """Branches are antithetic pairs. Those of every second start stay together until `later`.
 
-    Paths that are `drifting` end where the fit no longer even extrapolates. Once apart, they draw their shocks
-    with the chances that the preferences give them, since it is by those that errors pass back.
+    Paths that are `drifting` end where the fit no longer even extrapolates. If `priced`, they draw their shocks by the
+    state prices once they are apart.
     """
     rows = (branches * mine[:, None] + np.arange(branches)).ravel()
     draw, drawn = random_shocks(bellman.model, len(starts) * branches, rng), list[dict[str, Array]]()
+    weights = np.ones((len(rows), periods))
 
     def own_draw(period: int) -> dict[str, Array]:
         return {name: values[rows] for name, values in draw(period).items()}
@@ -97,8 +106,9 @@ def simulated(
         source = np.where(together, rows - rows % branches, rows - rows % branches % 2)
         sign = np.where(together, 1, 1 - 2 * (rows % branches % 2))[:, None]
         found = {name: sign * values[source] for name, values in draw(period).items()}
-        if drifting and bellman.rule.distorts:
-            feared = distorted(bellman, fitted, states, choice.controls, partial(own_draw, period))
+        if priced:
+            feared, weight = priced_shocks(bellman, fitted, states, choice.controls, partial(own_draw, period))
+            weights[~together, period] = weight[~together]
             found = {name: np.where(together[:, None], found[name], feared[name]) for name in found}
         drawn.append(found)
         return found
@@ -111,7 +121,8 @@ def simulated(
             going &= trusted(bellman, fitted, states)
     order = np.arange(periods * len(rows)).reshape(periods, len(rows)).T.ravel()
     realised = {name: np.concatenate([one[name] for one in drawn])[order] for name in drawn[0]}
-    return Paths(States.join(visited)[order], Choice.join(chosen)[order], realised, branches, periods, later, drifting)
+    made = States.join(visited)[order], Choice.join(chosen)[order]
+    return Paths(*made, realised, weights.ravel(), branches, periods, later, drifting)
 
 
 def drifts(bellman: Bellman, visited: States, chosen: Choice, periods: int) -> bool:

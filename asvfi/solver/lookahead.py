@@ -14,6 +14,7 @@ import numpy as np
 from asvfi.bellman.box import draw_states
 from asvfi.bellman.linearised import Linearised, states_held
 from asvfi.bellman.operator import Bellman, Choice, assign
+from asvfi.bellman.state_prices import risk_is_priced
 from asvfi.models.equations import Array, States
 from asvfi.parallel import World
 from asvfi.settings import AccuracySettings
@@ -105,7 +106,9 @@ def _corrected(bellman: Bellman, fitted: ValueFunction, paths: Paths) -> tuple[C
     choice, residual = linear.choice, linear.residual
 
     def back(period: int, error: Array) -> tuple[Array, Array]:
-        return linear.back(slice(period, None, paths.periods), error)
+        return linear.back(
+            slice(period, None, paths.periods), error * paths.weights[period :: paths.periods, None, None]
+        )
 
     marginal = np.nan_to_num(choice.gradient).reshape(-1, paths.periods, *choice.gradient.shape[1:])
     if paths.drifting:
@@ -145,7 +148,15 @@ def relative_errors(bellman: Bellman, used: Array, true: Array, checks: Array, b
 
 
 def _look(
-    bellman: Bellman, fitted: ValueFunction, least: int, later: int, ahead: int, drifting: bool, seed: int, world: World
+    bellman: Bellman,
+    fitted: ValueFunction,
+    least: int,
+    later: int,
+    ahead: int,
+    drifting: bool,
+    priced: bool,
+    seed: int,
+    world: World,
 ) -> tuple[Lookahead, float]:
     """The errors from paths that go `ahead` periods beyond period `later`, and their median tail."""
     model, rng, periods = bellman.model, np.random.default_rng([seed, 1000]), later + ahead
@@ -154,7 +165,7 @@ def _look(
         draw_states(model, own_coordinates(bellman.box, fitted), count, rng),
         np.arange(count)[world.share(count)],
     )
-    paths = simulated(bellman, fitted, starts, mine, branches, periods, later, drifting, rng)
+    paths = simulated(bellman, fitted, starts, mine, branches, periods, later, drifting, priced, rng)
 
     finer = bellman.under(checking_rungs(bellman))
     checked = int(np.sum(mine < max(2, FINER_SHARE * count))) * (len(bellman.rule) > 1)
@@ -186,10 +197,11 @@ def look_ahead(
     """Paths start over the box, and are measured there and a third of the way along, or after `burn_in` periods."""
     beta, later = float(bellman.model.discount(bellman.box.centre(1, 1))[0]), max(settings.periods // 3, burn_in)
     ahead = max(settings.periods - settings.periods // 3, min(int(HORIZON_SHARE / (1 - beta)), MOST_PERIODS))
-    first, tail = _look(bellman, fitted, settings.paths, later, ahead, False, seed, world)
+    priced, averse = risk_is_priced(bellman, fitted), bellman.rule.distorts
+    first, tail = _look(bellman, fitted, settings.paths, later, ahead, False, False, seed, world)
     found, drifting = first, False
-    if bellman.rule.distorts:
-        found, tail = _look(bellman, fitted, settings.paths, later, ahead, True, seed, world)
+    if priced:
+        found, tail = _look(bellman, fitted, settings.paths, later, ahead, averse, True, seed, world)
     while True:
         if not drifting and drifts(bellman, found.visited, found.chosen, found.periods):
             drifting = not extrapolates(bellman, fitted)
@@ -197,8 +209,6 @@ def look_ahead(
         if tail <= wanted or ahead >= MOST_PERIODS or not found.error < HOPELESS:
             break
         ahead = int(min(np.clip(np.log(wanted) / np.log(min(tail, LONGEST_TAIL)), *LENGTHENING) * ahead, MOST_PERIODS))
-        found, tail = _look(
-            bellman, fitted, settings.paths, later, ahead, drifting or bellman.rule.distorts, seed, world
-        )
+        found, tail = _look(bellman, fitted, settings.paths, later, ahead, drifting or averse, priced, seed, world)
     unseen, fading = 1 / (1 - min(tail, LONGEST_TAIL)), np.nan if drifting else tail ** (1 / ahead)
     return replace(first, means=found.means * unseen, largest=found.largest * unseen, fading=fading)

@@ -11,7 +11,8 @@ from sympy import exp, symbols
 import asvfi
 from asvfi import Control, Model, State
 from asvfi.bellman import operator
-from asvfi.bellman.paths import distorted, random_shocks
+from asvfi.bellman.paths import random_shocks
+from asvfi.bellman.state_prices import priced_shocks
 from asvfi.settings import Case
 from asvfi.solver import rounds, start
 from asvfi.solver.lookahead import LEAST_CLAIM
@@ -173,10 +174,10 @@ def test_a_bubble_is_not_hidden(model, policy, monkeypatch):
     assert LEAST_CLAIM < true_error(solution, policy) <= 5 * solution.errors["policy_error"].item()
 
 
-def test_distorted_shocks_have_the_mean_that_the_preferences_give_them():
+def test_priced_shocks_have_the_mean_that_the_preferences_give_them():
     """Under a value that is a power r of wealth, a normal shock's mean moves by (1 - aversion - r) sigma."""
     solution, rng = asvfi.solve(investor(aversion=3)[0], sectors=1), np.random.default_rng(0)
     states = solution.states(w=np.full((10_000, 1), 3.0))
     draw = partial(random_shocks(solution.model, len(states), rng), 0)
-    found = distorted(solution.bellman, solution.fitted, states, solution.choose(states).controls, draw)
+    found = priced_shocks(solution.bellman, solution.fitted, states, solution.choose(states).controls, draw)[0]
     assert found["e"].mean() == pytest.approx((1 - 3 - 1 / 3) * 0.15, abs=0.05)

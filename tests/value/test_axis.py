@@ -17,9 +17,9 @@ def coordinate(axis, x):
 
 
 @settings(max_examples=60)
-@given(warps, powers, st.integers(0, 1000))
-def test_the_derivatives_match_finite_differences_also_beyond_the_pole(warp, power, seed):
-    axis, rng = Axis(1.0, 3.0, warp, power), np.random.default_rng(seed)
+@given(warps, powers, st.sampled_from([(), (-1.0, 0.4)]), st.integers(0, 1000))
+def test_the_derivatives_match_finite_differences_also_beyond_the_pole(warp, power, tails, seed):
+    axis, rng = Axis(1.0, 3.0, warp, power, tails=tails), np.random.default_rng(seed)
     x = axis.at(rng.uniform(-3, 3, 30))
     if warp and not power:
         x = np.r_[x, axis.pole + rng.uniform(-0.1, 0.1, 10) / warp]
