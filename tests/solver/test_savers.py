@@ -65,13 +65,13 @@ def test_the_start_is_not_the_riccati_equations_convex_root(monkeypatch):
     bellman = Bellman(rounds.declare(Case(sectors=1, parameters={"gamma": 1, "sigma": 0.05, "rate": 0.035}), model))
 
     def falls(seed):
-        local = start.local_solution(bellman, np.random.default_rng(seed))
+        local = start.local_solution(bellman, np.random.default_rng([seed, 0]))
         own, shared = local.states.own, local.states.shared
         return local.fitted.gradient(2 * own, shared)[0, 0, 0] < local.fitted.gradient(own, shared)[0, 0, 0]
 
     with monkeypatch.context() as patch:
         patch.setattr(start, "convex_state", lambda *_: None)
-        spoilt = next(seed for seed in range(40) if not falls(seed))
+        spoilt = next(seed for seed in range(64, 200) if not falls(seed))
     assert falls(spoilt)
 
 
