@@ -61,7 +61,8 @@ def test_a_basis_that_misses_a_bellman_step_grows_before_it_is_iterated(monkeypa
 
 def test_the_start_is_not_the_riccati_equations_convex_root(monkeypatch):
     """A patient saver's marginal value could rise with wealth for ever, and still meet the Euler equation."""
-    model = replace(buffer_stock.model, states=buffer_stock.model.states | {buffer_stock.a: asvfi.State(0, 20)})
+    states = buffer_stock.model.states | {buffer_stock.a: asvfi.State(0, 20)}
+    model = replace(buffer_stock.model, states=states, reward=asvfi.box_cox(buffer_stock.c, 1 - buffer_stock.gamma))
     bellman = Bellman(rounds.declare(Case(sectors=1, parameters={"gamma": 1, "sigma": 0.05, "rate": 0.035}), model))
 
     def falls(seed):
@@ -71,7 +72,7 @@ def test_the_start_is_not_the_riccati_equations_convex_root(monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(start, "convex_state", lambda *_: None)
-        spoilt = next(seed for seed in range(64, 200) if not falls(seed))
+        spoilt = next(seed for seed in range(100) if not falls(seed))
     assert falls(spoilt)
 
 
