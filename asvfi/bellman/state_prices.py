@@ -10,8 +10,7 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtr
 
-from asvfi.bellman.box import draw_states
-from asvfi.bellman.operator import Bellman
+from asvfi.bellman.operator import Bellman, Choice
 from asvfi.bellman.paths import random_shocks
 from asvfi.bellman.risk import Preferences
 from asvfi.models.equations import Array, States
@@ -45,18 +44,19 @@ def _sizes(marginal_values: Array) -> Array:
     return np.linalg.norm(marginal_values, axis=(1, 2)).reshape(CANDIDATES, -1).T
 
 
-def risk_is_priced(bellman: Bellman, fitted: ValueFunction) -> bool:
-    """Whether state prices are far from the chances. A marginal value that changes sign is no guide to that."""
-    model, rng = bellman.model, np.random.default_rng(0)
-    if bellman.rule.distorts or not (model.is_random and model.controlled):
+def risk_is_priced(bellman: Bellman, fitted: ValueFunction, states: States, choice: Choice) -> bool:
+    """Whether state prices are far from the chances, at some states of the box.
+
+    A marginal value that changes sign is no guide to that.
+    """
+    model, probes = bellman.model, np.flatnonzero(choice.solved)[:PROBES]
+    if bellman.rule.distorts or not (model.is_random and model.controlled and len(probes)):
         return bellman.rule.distorts
-    states = draw_states(model, bellman.box, PROBES, rng)
-    choice = bellman.rough().choose(fitted, states)
-    if not choice.solved.any():
-        return False
-    states, draw = states[choice.solved], partial(random_shocks(model, choice.solved.sum(), rng), 0)
+    draw = partial(random_shocks(model, len(probes), np.random.default_rng(0)), 0)
     with np.errstate(all="ignore"):
-        found = _marginal_values(bellman, fitted, _candidates(bellman, states, choice.controls[choice.solved], draw)[1])
+        found = _marginal_values(
+            bellman, fitted, _candidates(bellman, states[probes], choice.controls[probes], draw)[1]
+        )
         one_sign = np.abs(np.sign(found).mean(axis=(0, 2))).max() > ONE_SIGN
         return bool(one_sign and np.log(_sizes(found)).std(axis=1).mean() > HIGH_PRICE_OF_RISK)
 

@@ -126,7 +126,7 @@ def _later(
     model, beta = bellman.model, float(bellman.model.discount(starts).max())
     periods = min(int(LONGEST_PATH / (1 - beta)), MOST_PERIODS) + 2
     visited, weights, going, reached = [], [], np.ones(len(starts), bool), bellman.box
-    draw, priced = random_shocks(model, len(starts), rng, factor=SHOCK_FACTOR**0.5), risk_is_priced(bellman, fitted)
+    draw, priced = random_shocks(model, len(starts), rng, factor=SHOCK_FACTOR**0.5), False
 
     def shocks(period: int) -> dict[str, Array]:
         """Every second path goes where the state prices are high."""
@@ -145,7 +145,10 @@ def _later(
         if not going.any():
             break
         if not period:
-            usual = np.nanmedian(doubts(fitted, states, choice))
+            usual, priced = (
+                np.nanmedian(doubts(fitted, states, choice)),
+                risk_is_priced(bellman, fitted, states, choice),
+            )
         elif (unknown := beyond_axes(fitted.basis.lifting.axes, states)).any():
             going &= ~(unknown & (doubts(fitted, states, choice) > max(DOUBTFUL, DOUBT_FACTOR * usual)))
         if not ergodic and period >= LEAST_PERIODS and not period & (period - 1):  # at each power of two

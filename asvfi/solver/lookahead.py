@@ -197,9 +197,9 @@ def look_ahead(
     """Paths start over the box, and are measured there and a third of the way along, or after `burn_in` periods."""
     beta, later = float(bellman.model.discount(bellman.box.centre(1, 1))[0]), max(settings.periods // 3, burn_in)
     ahead = max(settings.periods - settings.periods // 3, min(int(HORIZON_SHARE / (1 - beta)), MOST_PERIODS))
-    priced, averse = risk_is_priced(bellman, fitted), bellman.rule.distorts
     first, tail = _look(bellman, fitted, settings.paths, later, ahead, False, False, seed, world)
-    found, drifting = first, False
+    found, drifting, averse, starts = first, False, bellman.rule.distorts, slice(None, None, first.periods)
+    priced = risk_is_priced(bellman, fitted, first.visited[starts], first.chosen[starts])
     if priced:
         found, tail = _look(bellman, fitted, settings.paths, later, ahead, averse, True, seed, world)
     while True:

@@ -100,6 +100,7 @@ def refine(
     def cost(level: int) -> float:
         return Sizes.of(shape, case.method, case.solver, level).seconds(shape, len(candidate.bellman.rule))
 
+    usual = allowed_effort(case, shape, cost(FULL), 0.0)
     best, errors = candidate, measure(case, candidate, AccuracySettings(), world)
     effort, waited, pace, gain = (
         sum(map(cost, range(candidate.level + 1))),
@@ -117,9 +118,11 @@ def refine(
         allowed = allowed_effort(case, shape, cost(FULL), np.inf if _rank(best, errors)[0] else _error(errors))
         if _error(errors) * gain**2 <= ACCEPTABLE < _error(errors):
             allowed *= EXTRA_EFFORT
+        elif best.fitted.basis.dimension and best.diagnostics.binding_share and _error(errors) > ACCEPTABLE:
+            allowed = usual  # among coupled sectors, a kink's error falls too slowly to be mended
         if limit is None and effort > allowed:
             break
-        if limit is None and effort > allowed_effort(case, shape, cost(FULL), 0.0):  # in place of unusual effort
+        if limit is None and effort > usual:  # an extended path may serve in place of unusual effort
             extended, found = _extended(case, replace(best, tally=candidate.tally), errors, world)
             if extended.extended_periods and found.error <= ACCEPTABLE:
                 return extended, found

@@ -96,9 +96,10 @@ def test_priced_shocks_lean_to_bad_times_and_their_weights_undo_that():
     """A value that is the power -2 of wealth moves a normal shock's mean by -2 sigma."""
     model = replace(investor(elasticity=1 / 3)[0], risk=None)
     solution, rng = asvfi.solve(model, sectors=1), np.random.default_rng(0)
-    assert risk_is_priced(solution.bellman, solution.fitted)
     states = solution.states(w=np.full((20_000, 1), 3.0))
+    choice = solution.choose(states)
+    assert risk_is_priced(solution.bellman, solution.fitted, states, choice)
     draw = partial(random_shocks(solution.model, len(states), rng), 0)
-    shocks, weights = priced_shocks(solution.bellman, solution.fitted, states, solution.choose(states).controls, draw)
+    shocks, weights = priced_shocks(solution.bellman, solution.fitted, states, choice.controls, draw)
     assert shocks["e"].mean() == pytest.approx(-2 * 0.15, abs=0.04)
     assert [weights.mean(), np.mean(weights * shocks["e"][:, 0])] == pytest.approx([1, 0], abs=0.025)
