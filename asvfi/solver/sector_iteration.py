@@ -110,10 +110,9 @@ class SectorSweeper(Sweeps):
         return [*(cross or []), Ahead(discount, pull.reshape(points, count * sectors, -1), *map(mean, tables))]
 
     def _whole_cross(self, cross: list[Ahead] | None) -> Ahead | None:
-        parts = (
-            [np.concatenate([getattr(one, field.name) for one in cross]) for field in fields(Ahead)] if cross else []
-        )
-        sound = sum(map(len, parts[:1])) == len(self.states) and all(np.isfinite(part).all() for part in parts)
+        with self.shared():
+            parts = [np.concatenate([getattr(one, f.name) for one in cross]) for f in fields(Ahead)] if cross else []
+            sound = sum(map(len, parts[:1])) == len(self.states) and all(np.isfinite(part).all() for part in parts)
         return None if self.world.sum(not sound) else Ahead(*parts)
 
 

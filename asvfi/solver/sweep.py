@@ -94,9 +94,10 @@ class Sweeps(ABC):
         """From the choices `start`, after the accepted sweep `last`. Without `derivative`, `cross` is left out."""
         fitted, model = replace(self.start, coefficients=coefficients), self.bellman.model
         right, cross = np.zeros(len(coefficients)), None
-        choice, squares, size, failed = Choice.blank(model, len(self.states)), np.zeros(len(self.states)), 0.0, 0
+        squares, size, failed = np.zeros(len(self.states)), 0.0, 0
         strikes = np.zeros(len(squares), int) if last is None else last.strikes.copy()
         with self.shared(), np.errstate(all="ignore"):
+            choice = Choice.blank(model, len(self.states))
             for part, rows in self.parts:
                 if failed > MOST_FAILURES * self.count:  # the sweep is lost already
                     break
