@@ -14,6 +14,8 @@ from asvfi.models.calibrated import Range
 from asvfi.models.equations import Array, Equations, States
 from asvfi.value.axis import CROWDING, Axis, crowded
 
+FEW_AXES = 2
+"""A block of so few continuous states gets high degrees, and with them Chebyshev's own density towards the ends."""
 INDEPENDENT_SHARE = 0.4
 """Among linked sectors each pair matters, so this share of the points is uniform over the whole box."""
 
@@ -88,7 +90,8 @@ def corner_states(model: Equations, box: Box, rng: np.random.Generator) -> State
 def draw_states(model: Equations, box: Box, count: int, rng: np.random.Generator) -> States:
     """States over a box."""
     sectors = model.sectors
-    crowding = CROWDING if model.coupled else np.pi / 2  # Chebyshev's own density, for one block's high degrees
+    few = not model.coupled and sum(not axis.levels for axis in box.axes) <= FEW_AXES
+    crowding = np.pi / 2 if few else CROWDING
 
     def strata() -> Array:
         return ((rng.permutation(count) + rng.random(count)) / count)[:, None]

@@ -18,8 +18,8 @@ from asvfi.value.function import ValueFunction
 
 CANDIDATES = 16
 """The plain draws among which a priced one is picked."""
-HIGH_PRICE_OF_RISK = 0.15
-"""The standard deviation of the log of tomorrow's marginal value from which plain paths miss what matters."""
+HIGH_STATE_PRICE = 1.8
+"""Plain paths miss what matters if some draw raises tomorrow's marginal value to this multiple of its mean."""
 PROBES, ONE_SIGN = 16, 0.9
 """That is measured at so many states, where a marginal value keeps its sign if the mean of that is so far from zero."""
 
@@ -45,9 +45,9 @@ def _sizes(marginal_values: Array) -> Array:
 
 
 def risk_is_priced(bellman: Bellman, fitted: ValueFunction, states: States, choice: Choice) -> bool:
-    """Whether state prices are far from the chances, at some states of the box.
+    """Whether state prices are far from the chances at some states of the box, or may be so after rare jumps.
 
-    A marginal value that changes sign is no guide to that.
+    A marginal value that changes sign is no guide to them.
     """
     model, probes = bellman.model, np.flatnonzero(choice.solved)[:PROBES]
     if bellman.rule.distorts or not (model.is_random and model.controlled and len(probes)):
@@ -58,7 +58,8 @@ def risk_is_priced(bellman: Bellman, fitted: ValueFunction, states: States, choi
             bellman, fitted, _candidates(bellman, states[probes], choice.controls[probes], draw)[1]
         )
         one_sign = np.abs(np.sign(found).mean(axis=(0, 2))).max() > ONE_SIGN
-        return bool(one_sign and np.log(_sizes(found)).std(axis=1).mean() > HIGH_PRICE_OF_RISK)
+        sizes, jumps = _sizes(found), any(model.breaks.values()) or bool(model.block.distributions)
+        return bool(one_sign and (jumps or np.max(sizes.max(axis=1) / sizes.mean(axis=1)) > HIGH_STATE_PRICE))
 
 
 def priced_shocks(

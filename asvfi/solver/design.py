@@ -29,6 +29,11 @@ SHOCK_FACTOR = 1.5
 SHOCK_DRAWS = 16
 STATES_A_PATH = 4
 LEAST_PATHS = 16
+PRICED_NUMBERS, OTHER_NUMBERS = 64_000, 40
+"""Where risk is priced, runs of bad luck matter. So paths are added until they come to the first number.
+
+A path counts once for each node, and there for each term and so many other numbers.
+"""
 LONGEST_PATH = 6.0
 """In multiples of the horizon 1 / (1 - beta). Paths end sooner once they reach nothing new."""
 LEAST_PERIODS, MOST_PERIODS = 16, 128
@@ -74,9 +79,11 @@ def trusted(bellman: Bellman, fitted: ValueFunction, states: States) -> Array:
     return found
 
 
-def _successors(bellman: Bellman, fitted: ValueFunction, states: States, rng: np.random.Generator) -> States:
+def _successors(
+    bellman: Bellman, fitted: ValueFunction, states: States, choice: Choice, rng: np.random.Generator
+) -> States:
     """About one for each state, picked from several draws of the shocks, and above all outside the box."""
-    model, choice, count = bellman.model, bellman.choose(fitted, states), len(states)
+    model, count = bellman.model, len(states)
     copies = np.flatnonzero(choice.solved).repeat(
         SHOCK_DRAWS if len(bellman.rule) > 1 and model.sectors < SHOCK_DRAWS else 1
     )
@@ -117,7 +124,13 @@ def extrapolates(bellman: Bellman, fitted: ValueFunction) -> bool:
 
 
 def _later(
-    bellman: Bellman, fitted: ValueFunction, starts: States, count: int, ergodic: bool, rng: np.random.Generator
+    bellman: Bellman,
+    fitted: ValueFunction,
+    starts: States,
+    count: int,
+    ergodic: bool,
+    priced: bool,
+    rng: np.random.Generator,
 ) -> tuple[States, float]:
     """States along paths, drawn by their discounted weight and above all outside the box or, if `ergodic`, late.
 
@@ -126,7 +139,7 @@ def _later(
     model, beta = bellman.model, float(bellman.model.discount(starts).max())
     periods = min(int(LONGEST_PATH / (1 - beta)), MOST_PERIODS) + 2
     visited, weights, going, reached = [], [], np.ones(len(starts), bool), bellman.box
-    draw, priced = random_shocks(model, len(starts), rng, factor=SHOCK_FACTOR**0.5), False
+    draw = random_shocks(model, len(starts), rng, factor=SHOCK_FACTOR**0.5)
 
     def shocks(period: int) -> dict[str, Array]:
         """Every second path goes where the state prices are high."""
@@ -145,10 +158,7 @@ def _later(
         if not going.any():
             break
         if not period:
-            usual, priced = (
-                np.nanmedian(doubts(fitted, states, choice)),
-                risk_is_priced(bellman, fitted, states, choice),
-            )
+            usual = np.nanmedian(doubts(fitted, states, choice))
         elif (unknown := beyond_axes(fitted.basis.lifting.axes, states)).any():
             going &= ~(unknown & (doubts(fitted, states, choice) > max(DOUBTFUL, DOUBT_FACTOR * usual)))
         if not ergodic and period >= LEAST_PERIODS and not period & (period - 1):  # at each power of two
@@ -173,10 +183,12 @@ def training_states(
     Those of the box are spread evenly in the value function's own coordinates.
     """
     model, box, rough = bellman.model, own_coordinates(bellman.box, fitted), bellman.rough()
-    successors = _successors(rough, fitted, draw_states(model, box, int(SUCCESSOR_SHARE * count), rng), rng)
-    wanted = int(LATER_SHARE[design] * count)
-    starts = draw_states(model, box, max(wanted // STATES_A_PATH, LEAST_PATHS), rng)
-    later, cut_short = _later(rough, fitted, starts, wanted, design == "ergodic", rng)
+    first = draw_states(model, box, int(SUCCESSOR_SHARE * count), rng)
+    choice, wanted = rough.choose(fitted, first), int(LATER_SHARE[design] * count)
+    successors, priced = _successors(rough, fitted, first, choice, rng), risk_is_priced(rough, fitted, first, choice)
+    cheap = PRICED_NUMBERS // ((len(fitted.basis) + OTHER_NUMBERS) * len(bellman.rule) * model.sectors)
+    starts = draw_states(model, box, max(wanted // STATES_A_PATH, LEAST_PATHS, priced * cheap), rng)
+    later, cut_short = _later(rough, fitted, starts, wanted, design == "ergodic", priced, rng)
     inside = draw_states(model, box, count - len(successors) - len(later), rng)
     return States.join([successors, later, inside])[rng.permutation(count)], cut_short
 

@@ -10,7 +10,7 @@ from asvfi.bellman.operator import Bellman, Choice
 from asvfi.bellman.paths import random_shocks, walk
 from asvfi.bellman.state_prices import priced_shocks
 from asvfi.models.equations import Array, States
-from asvfi.solver.design import trusted
+from asvfi.solver.design import OTHER_NUMBERS, trusted
 from asvfi.value.function import ValueFunction
 
 OUTSIDE_SHARE = 0.5
@@ -25,7 +25,6 @@ MANY_SECTORS = 8
 """With fewer, every start has an antithetic pair of paths."""
 LEAST_STARTS = 32
 MOST_BRANCHES = 8
-_OTHER_NUMBERS = 40
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class Paths:
 def path_counts(bellman: Bellman, fitted: ValueFunction, least: int, periods: int) -> tuple[int, int]:
     """The starts, and the branches of each."""
     sectors, rule = bellman.model.sectors, bellman.rule
-    numbers = len(rule) * sectors * (len(fitted.basis.lifting) + _OTHER_NUMBERS) + len(rule) * len(fitted.basis) * bool(
+    numbers = len(rule) * sectors * (len(fitted.basis.lifting) + OTHER_NUMBERS) + len(rule) * len(fitted.basis) * bool(
         fitted.basis.dimension
     )
     numbers += border_rows(bellman.model, fitted, rule) ** 2 * bellman.model.linked
