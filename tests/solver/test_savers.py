@@ -1,10 +1,11 @@
-"""Savers under a borrowing limit, whose marginal value spans many powers of ten, against the endogenous grid method."""
+"""Savers whose marginal value spans many powers of ten, against the endogenous grid method."""
 
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
+from scipy.interpolate import CubicSpline
 
 import asvfi
 from asvfi.bellman.box import Box, draw_states
@@ -18,7 +19,8 @@ from asvfi.solver.fitting import NormalEquations, Sample, first_prior
 from asvfi.value.axis import Axis
 from asvfi.value.function import Basis, Features
 from asvfi.value.lifting import Lifting
-from examples import buffer_stock
+from examples import buffer_stock, disaster
+from tests.marks import slow_but
 from tests.solver.economies import ramsey
 from tests.solver.test_drift import investor
 
@@ -47,6 +49,22 @@ def test_a_very_risk_averse_saver_is_solved_although_rare_poverty_drives_the_sav
     rows, columns = np.random.default_rng(0).integers([46, 0], [115, np.searchsorted(assets, 50)], (300, 2)).T
     found = solution.policy(assets=assets[columns, None], log_income=income[rows, None])["consumption"].values[:, 0]
     assert np.abs(found / true[rows, columns] - 1).mean() <= min(2e-4, 5 * solution.errors["policy_error"].item())
+
+
+@pytest.mark.parametrize("seed", slow_but([2, 3, 5], 3))
+def test_runs_of_rare_disasters_are_trained_on(seed):
+    """Plain paths leave these seeds 1e-5 off and more."""
+    kept, scale = np.geomspace(1e-3, 5, 400), (1 / 0.96 - 0.92) / 0.36
+    true = CubicSpline(np.log(kept), np.log(kept / 2))  # log consumption by log resources
+    for _ in range(400):
+        k = np.outer([1, 0.4], kept)
+        returns = np.array([[0.95], [0.05 * 0.4]]) * (0.92 + 0.36 * scale * k**-0.64)
+        eaten = (0.96 * np.sum(returns * np.exp(-4 * true(np.log(0.92 * k + scale * k**0.36))), axis=0)) ** -0.25
+        true = CubicSpline(np.log(eaten + kept), np.log(eaten))
+    solution = asvfi.solve(disaster.model, parameters={"probability": 0.05, "loss": 0.6}, seed=seed)
+    k = np.linspace(0.4, 1.6, 20)[:, None]
+    expected = np.exp(true(np.log(0.92 * k + scale * k**0.36)))
+    np.testing.assert_allclose(solution.policy(capital=k)["consumption"], expected, 2e-6)
 
 
 def test_a_basis_that_misses_a_bellman_step_grows_before_it_is_iterated(monkeypatch):
