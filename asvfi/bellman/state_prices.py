@@ -50,8 +50,8 @@ def risk_is_priced(bellman: Bellman, fitted: ValueFunction, states: States, choi
     A marginal value that changes sign is no guide to them.
     """
     model, probes = bellman.model, np.flatnonzero(choice.solved)[:PROBES]
-    if bellman.rule.distorts or not (model.is_random and model.controlled and len(probes)):
-        return bellman.rule.distorts
+    if not (model.is_random and model.controlled and len(probes)):
+        return False
     draw = partial(random_shocks(model, len(probes), np.random.default_rng(0)), 0)
     with np.errstate(all="ignore"):
         found = _marginal_values(

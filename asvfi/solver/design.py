@@ -123,6 +123,13 @@ def extrapolates(bellman: Bellman, fitted: ValueFunction) -> bool:
     return bool(doubts(fitted, probes, bellman.choose(fitted, probes)).max() < HOLDS)
 
 
+def priced_paths(bellman: Bellman, fitted: ValueFunction, states: States, choice: Choice) -> bool:
+    """Whether paths must follow the state prices. Those lead beyond the data, where an exact fit has nothing to fear."""
+    return bellman.rule.distorts or (
+        risk_is_priced(bellman, fitted, states, choice) and not extrapolates(bellman, fitted)
+    )
+
+
 def _later(
     bellman: Bellman,
     fitted: ValueFunction,
@@ -185,7 +192,7 @@ def training_states(
     model, box, rough = bellman.model, own_coordinates(bellman.box, fitted), bellman.rough()
     first = draw_states(model, box, int(SUCCESSOR_SHARE * count), rng)
     choice, wanted = rough.choose(fitted, first), int(LATER_SHARE[design] * count)
-    successors, priced = _successors(rough, fitted, first, choice, rng), risk_is_priced(rough, fitted, first, choice)
+    successors, priced = _successors(rough, fitted, first, choice, rng), priced_paths(bellman, fitted, first, choice)
     cheap = PRICED_NUMBERS // ((len(fitted.basis) + OTHER_NUMBERS) * len(bellman.rule) * model.sectors)
     starts = draw_states(model, box, max(wanted // STATES_A_PATH, LEAST_PATHS, priced * cheap), rng)
     later, cut_short = _later(rough, fitted, starts, wanted, design == "ergodic", priced, rng)

@@ -11,14 +11,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from asvfi.bellman.box import draw_states
+from asvfi.bellman.box import beyond_axes, draw_states
 from asvfi.bellman.linearised import Linearised, states_held
 from asvfi.bellman.operator import Bellman, Choice, assign
-from asvfi.bellman.state_prices import risk_is_priced
 from asvfi.models.equations import Array, States
 from asvfi.parallel import World
 from asvfi.settings import AccuracySettings
-from asvfi.solver.design import DOUBT_FACTOR, extrapolates, own_coordinates
+from asvfi.solver.design import DOUBT_FACTOR, extrapolates, own_coordinates, priced_paths
 from asvfi.solver.error_paths import Paths, drifts, path_counts, simulated
 from asvfi.solver.nodes import checking_rungs
 from asvfi.value.function import ValueFunction
@@ -60,7 +59,7 @@ class Lookahead:
     later: int = 0
     """The period in which the errors on the paths are measured."""
     fading: float = np.nan
-    """The share of an error that passes back a period. It is NaN with a horizon, and where paths drift."""
+    """The share of an error that passes back a period. It is NaN with a horizon, and where paths drift off the axes."""
     share_left: float = 1.0
     """The share of the fit's own error that an extended path leaves."""
 
@@ -199,7 +198,7 @@ def look_ahead(
     ahead = max(settings.periods - settings.periods // 3, min(int(HORIZON_SHARE / (1 - beta)), MOST_PERIODS))
     first, tail = _look(bellman, fitted, settings.paths, later, ahead, False, False, seed, world)
     found, drifting, averse, starts = first, False, bellman.rule.distorts, slice(None, None, first.periods)
-    priced = risk_is_priced(bellman, fitted, first.visited[starts], first.chosen[starts])
+    priced = priced_paths(bellman, fitted, first.visited[starts], first.chosen[starts])
     if priced:
         found, tail = _look(bellman, fitted, settings.paths, later, ahead, averse, True, seed, world)
     while True:
@@ -210,5 +209,6 @@ def look_ahead(
             break
         ahead = int(min(np.clip(np.log(wanted) / np.log(min(tail, LONGEST_TAIL)), *LENGTHENING) * ahead, MOST_PERIODS))
         found, tail = _look(bellman, fitted, settings.paths, later, ahead, drifting or averse, priced, seed, world)
-    unseen, fading = 1 / (1 - min(tail, LONGEST_TAIL)), np.nan if drifting else tail ** (1 / ahead)
+    lost = drifting and beyond_axes(fitted.basis.lifting.axes, found.visited[found.periods - 1 :: found.periods]).any()
+    unseen, fading = 1 / (1 - min(tail, LONGEST_TAIL)), np.nan if lost else tail ** (1 / ahead)
     return replace(first, means=found.means * unseen, largest=found.largest * unseen, fading=fading)
