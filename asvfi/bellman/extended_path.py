@@ -5,12 +5,12 @@ maximising again with that error added is one Newton step on the whole path, whi
 As in Fair and Taylor's extended path, only the first period is kept, and the fit values what lies beyond the last.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from asvfi.bellman.linearised import HELD_NUMBERS, Linearised, states_held
+from asvfi.bellman.linearised import Linearised, states_held
 from asvfi.bellman.operator import Bellman, Choice
 from asvfi.bellman.paths import walk
 from asvfi.models.equations import Array, States
@@ -18,8 +18,13 @@ from asvfi.value.function import ValueFunction
 
 PATH_STEPS = 2
 """A path of which every period is kept takes one more Newton step, since the fit's path drifts away from it."""
+PATH_NUMBERS = 10_000_000
 
 Path = list[tuple[States, Choice]]
+
+
+def _joined(parts: Sequence[tuple[States, Choice]]) -> tuple[States, Choice]:
+    return States.join([states for states, _ in parts]), Choice.join([choice for _, choice in parts])
 
 
 def _no_shocks(_: int) -> dict[str, Array]:
@@ -36,10 +41,8 @@ class ExtendedPath:
 
     def choose(self, states: States) -> Choice:
         """As `Bellman.choose`. The gradient is corrected too, and the value needs no correction to first order."""
-        model = self.bellman.model
-        size = max(1, HELD_NUMBERS // (self.ahead * model.sectors * (len(model.unknowns) + len(model.states))))
-        found = [Choice.blank(model, 0)]
-        for part in (states[first : first + size] for first in range(0, len(states), size)):
+        found = [Choice.blank(self.bellman.model, 0)]
+        for part in self._parts(states, self.ahead):
             pushes, plain = self._corrections(part, self.ahead)
             choice = self.bellman.choose(self.fitted, part, plain, pushes[0])
             found.append(replace(choice, value=plain.value, gradient=plain.gradient))
@@ -47,16 +50,30 @@ class ExtendedPath:
 
     def stretch(self, states: States, periods: int) -> Path:
         """The first periods of the optimal paths from the states. Only the choices' unknowns and prices hold."""
-        pushes = None
-        for _ in range(PATH_STEPS):
-            pushes = self._corrections(states, periods + self.ahead, pushes)[0]
-        return list(walk(self.bellman, self.fitted, states, periods, _no_shocks, pushes=pushes))
+        found = []
+        for part in self._parts(states, periods + self.ahead):
+            pushes = None
+            for _ in range(PATH_STEPS):
+                pushes = self._corrections(part, periods + self.ahead, pushes)[0]
+            found.append(list(walk(self.bellman, self.fitted, part, periods, _no_shocks, pushes=pushes)))
+        return list(map(_joined, zip(*found, strict=True)))
 
     def walk(self, states: States, periods: int) -> Iterator[tuple[States, Choice]]:
         """The same for any number of periods, a stretch at a time."""
-        for done in range(0, periods, 2 * self.ahead):
-            *path, (states, _) = self.stretch(states, min(2 * self.ahead, periods - done) + 1)
+        length = int(np.clip(self._held // len(states), 1, 2 * self.ahead))
+        for done in range(0, periods, length):
+            *path, (states, _) = self.stretch(states, min(length, periods - done) + 1)
             yield from path
+
+    @property
+    def _held(self) -> int:
+        """How many states, each with its choice, may be held at once."""
+        model = self.bellman.model
+        return PATH_NUMBERS // (model.sectors * (len(model.unknowns) + len(model.states)))
+
+    def _parts(self, states: States, periods: int) -> Iterator[States]:
+        size = max(1, self._held // periods)
+        return (states[first : first + size] for first in range(0, len(states), size))
 
     def _corrections(self, starts: States, periods: int, used: Array | None = None) -> tuple[Array, Choice]:
         """The pushes (periods, points, unknowns, sectors) that make the paths optimal, from those under `used` ones.
@@ -69,7 +86,7 @@ class ExtendedPath:
         span = max(1, states_held(self.bellman, self.fitted) // points)
         for begin in reversed(range(0, len(path), span)):
             part = path[begin : begin + span]
-            states, start = States.join([at for at, _ in part]), Choice.join([choice for _, choice in part])
+            states, start = _joined(part)
             with np.errstate(all="ignore"):
                 own = self.fitted.gradient(states.own, states.shared)
             push = None if used is None else np.concatenate(used[begin : begin + span])

@@ -124,7 +124,7 @@ def extrapolates(bellman: Bellman, fitted: ValueFunction) -> bool:
 
 
 def priced_paths(bellman: Bellman, fitted: ValueFunction, states: States, choice: Choice) -> bool:
-    """Whether paths must follow the state prices. Those lead beyond the data, where an exact fit has nothing to fear."""
+    """Whether paths must follow the state prices. They lead beyond the data, where an exact fit holds anyway."""
     return bellman.rule.distorts or (
         risk_is_priced(bellman, fitted, states, choice) and not extrapolates(bellman, fitted)
     )

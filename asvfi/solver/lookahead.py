@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from asvfi.bellman.box import beyond_axes, draw_states
+from asvfi.bellman.box import draw_states
 from asvfi.bellman.linearised import Linearised, states_held
 from asvfi.bellman.operator import Bellman, Choice, assign
 from asvfi.models.equations import Array, States
@@ -59,7 +59,7 @@ class Lookahead:
     later: int = 0
     """The period in which the errors on the paths are measured."""
     fading: float = np.nan
-    """The share of an error that passes back a period. It is NaN with a horizon, and where paths drift off the axes."""
+    """The share of an error that passes back a period. It is NaN with a horizon, and where paths drift."""
     share_left: float = 1.0
     """The share of the fit's own error that an extended path leaves."""
 
@@ -209,6 +209,5 @@ def look_ahead(
             break
         ahead = int(min(np.clip(np.log(wanted) / np.log(min(tail, LONGEST_TAIL)), *LENGTHENING) * ahead, MOST_PERIODS))
         found, tail = _look(bellman, fitted, settings.paths, later, ahead, drifting or averse, priced, seed, world)
-    lost = drifting and beyond_axes(fitted.basis.lifting.axes, found.visited[found.periods - 1 :: found.periods]).any()
-    unseen, fading = 1 / (1 - min(tail, LONGEST_TAIL)), np.nan if lost else tail ** (1 / ahead)
+    unseen, fading = 1 / (1 - min(tail, LONGEST_TAIL)), np.nan if drifting else tail ** (1 / ahead)
     return replace(first, means=found.means * unseen, largest=found.largest * unseen, fading=fading)

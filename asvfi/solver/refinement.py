@@ -108,9 +108,7 @@ def refine(
         1.0,
         KINKED_GAIN * (best.diagnostics.binding_share > 0),
     )
-    while (
-        not _met(case, best, errors) and waited < PATIENCE + (_error(errors) > ACCEPTABLE) and case.method == "lifted"
-    ):
+    while not _met(case, best, errors) and waited < PATIENCE + _rank(best, errors)[0] and case.method == "lifted":
         if candidate.progress.outcome == "not converged":
             break
         level, now = candidate.level + (may_grow and candidate.progress.outcome == "converged"), time.monotonic()

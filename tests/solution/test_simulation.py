@@ -72,7 +72,8 @@ def test_the_fast_policy_holds_over_the_box_and_gives_way_beyond_it(one):
     with pytest.warns(UserWarning, match="capital leaves"):
         found = one.fast_policy(capital=capital, log_productivity=level)["next_capital"].values[:, 0]
     errors = np.abs(found / (ALPHA * BETA * np.exp(level) * capital**ALPHA) - 1)
-    assert 1e-9 < errors.max() < 1e-5
+    assert one.policies.over_box(len(capital)).fit is not None
+    assert errors.max() < 1e-8
     assert errors[0] < 1e-9
 
 

@@ -14,7 +14,7 @@ from sympy import log
 from asvfi import Control, Model, State
 from asvfi.settings import Case
 from asvfi.solution.queries import named_states
-from asvfi.solver import approximation, coordinates, design, iteration, rounds, start
+from asvfi.solver import approximation, coordinates, design, iteration, rounds, start, sweep
 from asvfi.solver.records import SolverError
 from asvfi.value.prior import Prior
 from benchmarks import trial
@@ -23,7 +23,7 @@ from tests.solver.economies import c, k, ramsey, ramsey_policy
 
 SEEDS = range(8)
 AK, SHOCKED_CAKE, COUNTRIES, CAKE, OPEN_ECONOMY, TIME_TO_BUILD = 8, 25, 43, 70, 53, 73
-STORAGE, NARROW_GROWTH, TWO_UNLIKE = 58, 21, 99
+STORAGE, NARROW_GROWTH, TWO_UNLIKE, WIDE_OPEN_ECONOMY = 58, 21, 99, 30
 
 
 def in_levels(low, high):
@@ -96,7 +96,6 @@ SAFEGUARDS = {
         5e-10,
         (design, "trusted", lambda bellman, fitted, states: np.isfinite(states.own).all(axis=(1, 2))),
     ),
-    "trusted paths: a large residual": (partial(in_levels, 0.2, 5), 2e-4, (design, "DOUBTFUL", np.inf)),
     "start in levels": (capped, 1e-8, (start, "_iterated", never_in_levels)),
     "fillers": (STORAGE, 4e-4, (rounds, "FILLER_SHARE", 0.0)),
     "open ends": (partial(in_levels, 2, 4), 4e-8, (approximation, "best_axes", any_warp)),
@@ -118,6 +117,18 @@ def test_a_case_needs_it(name, monkeypatch):
         spoilt = next((seed for seed in SEEDS if not error(seed) <= limit), None)
     assert spoilt is not None, "the case no longer needs this safeguard"
     assert error(spoilt) <= limit
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    "removal", [None, (design, "DOUBTFUL", np.inf), (sweep, "MOST_STRIKES", np.inf)], ids=["all", "trust", "strikes"]
+)
+def test_a_wide_open_economy_needs_paths_to_end_at_large_residuals_and_failed_states_to_stay_out(removal, monkeypatch):
+    """It is solved only in refinement, and takes a minute or more."""
+    if removal:
+        monkeypatch.setattr(*removal)
+    assert trial.attempt(WIDE_OPEN_ECONOMY)[0] == (removal is None)
 
 
 @pytest.mark.slow

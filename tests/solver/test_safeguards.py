@@ -25,7 +25,7 @@ from tests.solver.economies import c, k, ramsey
 
 POINTS = np.linspace(-1, 1, 20)
 WIDE = {"low": 0.02, "high": 20}
-NARROW_INVENTORY, OFF_CENTRE_INVENTORY = 9, 32
+NARROW_INVENTORY, WIDE_INVENTORY = 9, 77
 
 
 def static(reward, control):
@@ -165,7 +165,7 @@ SAFEGUARDS = {
         (Bellman, "_continued", lambda bellman, _, states: Choice.blank(bellman.model, len(states))),
     ),
     "parabola near the pole": (recovers_from_a_guess_that_leaves_negative_capital, (axis, "NEAR_POLE", 0.0)),
-    "axis margin": (partial(solves, OFF_CENTRE_INVENTORY, 4e-8), (approximation, "with_margin", lambda box, *_: box)),
+    "axis margin": (partial(solves, WIDE_INVENTORY, 1.5e-8), (approximation, "with_margin", lambda box, *_: box)),
 }
 
 
@@ -180,7 +180,6 @@ def test_a_case_needs_it(name, monkeypatch):
 
 @pytest.mark.parametrize(("failures", "left_out"), [(2, []), (3, [0])])
 def test_a_state_that_failed_three_times_stays_out(failures, left_out, monkeypatch):
-    """Draw 30 of the trial diverges without this, and is too slow for a test."""
     _, training, choice, fit = first_fit(None, 1)
     sweeper, last = Sweeper(training.bellman, fit.fitted, training.sample(choice), World()), None
 

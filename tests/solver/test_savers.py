@@ -77,6 +77,7 @@ def test_a_basis_that_misses_a_bellman_step_grows_before_it_is_iterated(monkeypa
     assert residual() > 0.04
 
 
+@pytest.mark.slow
 def test_the_start_is_not_the_riccati_equations_convex_root(monkeypatch):
     """A patient saver's marginal value could rise with wealth for ever, and still meet the Euler equation."""
     states = buffer_stock.model.states | {buffer_stock.a: asvfi.State(0, 20)}

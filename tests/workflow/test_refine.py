@@ -45,6 +45,16 @@ def test_a_smaller_target_only_refines_and_to_the_policy_of_one_process(first, p
 
 
 @pytest.mark.slow
+def test_ranks_find_the_extended_path_of_one_process(project):
+    resale, states, _, _ = gallery.load("resale")
+    project.run(**resale, cluster={"ranks": 2})
+    found, alone = solution(project), asvfi.solve(**resale)
+    assert found.errors["extended_periods"] == alone.errors["extended_periods"] > 0
+    np.testing.assert_allclose(found.policy(**states).to_array(), alone.policy(**states).to_array(), 1e-6, 1e-6)
+    np.testing.assert_allclose(found.errors["policy_error"], alone.errors["policy_error"], rtol=1e-2)
+
+
+@pytest.mark.slow
 def test_another_time_limit_goes_on_from_the_best_candidate_and_the_report_draws_its_sweeps(planned):
     planned.run(**STORAGE, accuracy=ACCURACY)
     before = solution(planned).dataset["coefficients"]
