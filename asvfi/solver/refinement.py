@@ -36,15 +36,18 @@ FAR_FROM_TARGET, EXTENSION_GAIN = 10.0, 0.3
 ERGODIC_BURN_IN = 100
 
 
+def _target(case: Case, error: float) -> float:
+    """Above the default limit, a target within that limit counts as the default one, and so costs no verdict."""
+    return min(case.accuracy.target, TARGET) if case.accuracy.target <= ACCEPTABLE < error else case.accuracy.target
+
+
 def allowed_effort(case: Case, shape: Shape, planned: float, error: float) -> float:
     """The core-seconds of all rounds together, where the last planned one takes `planned`.
 
-    Above the default limit, a target within that limit counts as the default one, so as to cost no case its verdict.
     With a horizon they are in proportion to the periods, so that their number does not change the rounds.
     """
     usual = max(EFFORT[shape.sectors == 1] * (shape.horizon * PERIOD_EFFORT or 1), LEAST_EFFORT * planned)
-    target = min(case.accuracy.target, TARGET) if case.accuracy.target <= ACCEPTABLE < error else case.accuracy.target
-    return float(usual * max(min(error, ACCEPTABLE) / target, 1) ** EFFORT_POWER)
+    return float(usual * max(min(error, ACCEPTABLE) / _target(case, error), 1) ** EFFORT_POWER)
 
 
 def measure(case: Case, candidate: Candidate, settings: AccuracySettings, world: World) -> Lookahead:
@@ -73,9 +76,9 @@ def _met(case: Case, candidate: Candidate, errors: Lookahead) -> bool:
 
 def _extended(case: Case, candidate: Candidate, errors: Lookahead, world: World) -> tuple[Candidate, Lookahead]:
     """The candidate and its errors, with an extended path if it needs one, is close enough for it, and gains by it."""
-    close = candidate.progress.history[:, 1].min() <= ACCEPTABLE_RESIDUAL
-    needed = _error(errors) > FAR_FROM_TARGET * case.accuracy.target and case.method == "lifted"
-    if close and needed and (periods := periods_ahead(candidate, errors, case.accuracy.target)):
+    close, target = candidate.progress.history[:, 1].min() <= ACCEPTABLE_RESIDUAL, _target(case, _error(errors))
+    needed = _error(errors) > FAR_FROM_TARGET * target and case.method == "lifted"
+    if close and needed and (periods := periods_ahead(candidate, errors, target)):
         other = replace(candidate, extended_periods=periods)
         found = extended_errors(other, errors, AccuracySettings(), case.seed, world)
         if found.share_left < EXTENSION_GAIN:

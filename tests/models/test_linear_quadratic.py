@@ -1,6 +1,7 @@
 """Linear-quadratic models, written as a user would, against SciPy's Riccati solver on the whole stacked economy."""
 
 import numpy as np
+import pytest
 import sympy
 from numpy.testing import assert_allclose
 from scipy.linalg import block_diag, null_space, solve_discrete_are
@@ -40,6 +41,7 @@ def test_six_coupled_states_as_one_block():
     assert_allclose(np.hstack([policy["u0"], policy["u1"]]), controls, rtol=0, atol=6e-7)
 
 
+@pytest.mark.slow
 def test_unequal_sectors_with_every_kind_of_shock_and_two_constraints():
     """Two states and controls a sector, a cost by sector, a shared state, and own and common shocks."""
     sectors, costs = 3, np.array([0.5, 1.0, 2.0])

@@ -109,7 +109,10 @@ def test_an_extended_path_rests_at_the_true_steady_state():
     np.testing.assert_allclose(solved("irreversible_10").steady_state()["capital"], 1, 3e-6)
 
 
-@pytest.mark.parametrize(("sigma", "target", "extended"), [(0, 1e-5, True), (0, 1e-2, False), (1e-4, 1e-5, False)])
+@pytest.mark.parametrize(
+    ("sigma", "target", "extended"),
+    [(0, 1e-5, True), (0, 1e-2, False), pytest.param(1e-4, 1e-5, False, marks=pytest.mark.slow)],
+)
 def test_only_a_fit_without_shocks_that_is_far_from_its_target_gets_an_extended_path(sigma, target, extended):
     errors = asvfi.solve(
         sectors=2,

@@ -67,6 +67,7 @@ def test_runs_of_rare_disasters_are_trained_on(seed):
     np.testing.assert_allclose(solution.policy(capital=k)["consumption"], expected, 2e-6)
 
 
+@pytest.mark.slow
 def test_a_basis_that_misses_a_bellman_step_grows_before_it_is_iterated(monkeypatch):
     def residual():
         case = Case(sectors=1, parameters={"sigma": 0.25})

@@ -157,6 +157,7 @@ def test_onera(steps):
 
 
 @public_data
+@pytest.mark.slow
 def test_mhd(steps):
     bounds = enumerate(zip((0.001, 0.1, 0.1, 0.1, 0.1), (0.01, 10, 0.5, 10, 1), strict=True))
     inputs = {column: {"distribution": "log-uniform", "low": low, "high": high} for column, (low, high) in bounds}

@@ -195,6 +195,7 @@ def test_a_warm_start_gives_the_same_answer_from_nearer(extended, project):
     np.testing.assert_allclose(next_capital(project, 2), next_capital(extended, 2), rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_plain_snakemake_gives_the_same_files_and_status(first, project):
     snakemake = Path(sys.executable).with_name("snakemake")
     project.command = [snakemake, "--snakefile", ROOT / "Snakefile", "--cores", "2", "--configfile", "config.yaml"]
