@@ -16,8 +16,11 @@ from threadpoolctl import threadpool_limits
 import asvfi
 
 BETA, ZETA, DELTA, RHO, SIGMA, PHI = 0.99, 0.36, 0.01, 0.95, 0.01, 0.5
-MOST_STATES, MOST_ERRORS = 10_000, 50_000
-"""The papers take 10,000 states. A state gives an error for each country, at a cost of their number squared."""
+MOST_STATES, MOST_ERRORS = 10_000, {False: 50_000, True: 10_000}
+"""The papers take 10,000 states. A state gives an error for each country, at a cost of their number squared.
+
+The errors are by whether investment is irreversible, which makes each one costlier.
+"""
 SCALE = (1 - BETA * (1 - DELTA)) / (ZETA * BETA)
 
 
@@ -78,7 +81,7 @@ if __name__ == "__main__":
         solution = asvfi.solve(
             "irbc", sectors=countries, parameters={"irreversible": irreversible}, accuracy={"limit": 1}
         )
-        seconds, states = time.process_time() - began, min(MOST_STATES, MOST_ERRORS // countries)
+        seconds, states = time.process_time() - began, min(MOST_STATES, MOST_ERRORS[irreversible] // countries)
         mean, worst = published_measure(solution, irreversible, states)
         found = f"log10 mean {mean:.2f}, max {worst:.2f}, policy error {float(solution.errors['policy_error']):.1e}"
         print(f"{2 * countries} dimensions, {states} states: {found}; solved in {seconds:.1f} s", flush=True)
