@@ -51,6 +51,11 @@ class Progress:
     history: Array = field(default_factory=lambda: np.zeros((0, len(HISTORY))))
     outcome: str = "not converged"
 
+    @property
+    def residual(self) -> float:
+        """The least Bellman residual of any sweep."""
+        return float(self.history[:, 1].min())
+
     def __str__(self) -> str:
         return f"sweep {len(self.history)}, change {self.history[-1, 0]:.1e}"
 

@@ -42,7 +42,7 @@ def _pilot(case: Case, training: Training, curved: bool) -> tuple[ValueFunction,
         found = iterate(case, training, choice, first, World())
     except SolverError:
         return None
-    residual = float(found.progress.history[:, 1].min())
+    residual = found.progress.residual
     return (found.fitted, residual) if found.progress.outcome == "converged" or residual < USABLE_RESIDUAL else None
 
 

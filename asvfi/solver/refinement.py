@@ -64,23 +64,19 @@ def _error(found: Lookahead) -> float:
     return found.error if np.isfinite(found.error) else np.inf
 
 
-def _residual(candidate: Candidate) -> float:
-    return float(candidate.progress.history[:, 1].min())
-
-
 def _rank(candidate: Candidate, errors: Lookahead) -> tuple[bool, float]:
     """The lesser is the better: one that the default limit would accept, and then the one with the smaller error."""
-    return _error(errors) > ACCEPTABLE or _residual(candidate) > ACCEPTABLE_RESIDUAL, _error(errors)
+    return _error(errors) > ACCEPTABLE or candidate.progress.residual > ACCEPTABLE_RESIDUAL, _error(errors)
 
 
 def _met(case: Case, candidate: Candidate, errors: Lookahead) -> bool:
     """The residual must be small too: at a kink it averages out of the policy's error, but not of the Euler error."""
-    return _error(errors) <= case.accuracy.target and _residual(candidate) <= ACCEPTABLE_RESIDUAL
+    return _error(errors) <= case.accuracy.target and candidate.progress.residual <= ACCEPTABLE_RESIDUAL
 
 
 def _extended(case: Case, candidate: Candidate, errors: Lookahead, world: World) -> tuple[Candidate, Lookahead]:
     """The candidate and its errors, with an extended path if it needs one, is close enough for it, and gains by it."""
-    close, target = _residual(candidate) <= ACCEPTABLE_RESIDUAL, _target(case, _error(errors))
+    close, target = candidate.progress.residual <= ACCEPTABLE_RESIDUAL, _target(case, _error(errors))
     needed = _error(errors) > FAR_FROM_TARGET * target and case.method == "lifted"
     if close and needed and (periods := periods_ahead(candidate, errors, target)):
         other = replace(candidate, extended_periods=periods)
@@ -107,7 +103,7 @@ def refine(
     def cost(level: int) -> float:
         return Sizes.of(shape, case.method, case.solver, level).seconds(shape, len(candidate.bellman.rule))
 
-    usual, least_residual = allowed_effort(case, shape, cost(FULL), 0.0), _residual(candidate)
+    usual, least_residual = allowed_effort(case, shape, cost(FULL), 0.0), candidate.progress.residual
     best, errors = candidate, measure(case, candidate, AccuracySettings(), world)
     effort, waited, pace, gain = (
         sum(map(cost, range(candidate.level + 1))),
@@ -142,9 +138,9 @@ def refine(
         found = measure(case, candidate, AccuracySettings(), world)
         say(f"round {candidate.round + 1}: policy error {found.error:.1e}")
         # Across a jump in the marginal value the error's estimate is mostly noise, and progress shows in the residual.
-        closer = least_residual > ACCEPTABLE_RESIDUAL and _residual(candidate) < IMPROVEMENT * least_residual
+        closer = least_residual > ACCEPTABLE_RESIDUAL and candidate.progress.residual < IMPROVEMENT * least_residual
         waited = 0 if closer or _error(found) < IMPROVEMENT * _error(errors) else waited + 1
-        pace, least_residual = (time.monotonic() - now) / cost(level), min(least_residual, _residual(candidate))
+        pace, least_residual = (time.monotonic() - now) / cost(level), min(least_residual, candidate.progress.residual)
         gain = min(_error(found) / _error(errors), USUAL_GAIN)
         if _rank(candidate, found) < _rank(best, errors) and candidate.progress.outcome != "not converged":
             keep(best := candidate)

@@ -84,7 +84,7 @@ def next_sample(case: Case, previous: Candidate, level: int | None = None, world
         np.random.default_rng([case.seed, round]),
         planned_level(case, bellman.model, round) if level is None else level,
     )
-    sizes, residual = sizes_at(case, bellman.model, level), float(previous.progress.history[:, 1].min())
+    sizes, residual = sizes_at(case, bellman.model, level), previous.progress.residual
     tolerance = max(NODE_SHARE * residual, NODE_TOLERANCE)
     if isinstance(bellman, FiniteBellman) and isinstance(previous.box, Tube):
         drawn = passes.forward(case, bellman, fitted, previous.box, level, tolerance, rng)
