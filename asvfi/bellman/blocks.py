@@ -28,7 +28,8 @@ class Blocks:
                 scaled[row][column] = total([hessian[row][column], *earlier])
             sign, pivot = 1 if column < primal else -1, scaled[column][column]
             inverse = sign * free[column] / np.maximum(np.abs(pivot), least[column])
-            if np.any(wrong := (sign * pivot > least[column]) & (free[column] > 0)):
+            if (wrong := sign * pivot > least[column]).any():
+                wrong &= free[column] > 0
                 self.convex += sign * wrong.sum(axis=1)
                 self.indefinite |= wrong.any(axis=1)
                 inverse = np.where(wrong & exact, -inverse, inverse)

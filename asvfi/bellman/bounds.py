@@ -73,7 +73,7 @@ class Limits:
         """Clip controls in place. One not inside a singular bound takes its `fallback`. Aggregates follow."""
         for bound, limit in self.limits.items():
             control = controls[:, bound.unknown]
-            beyond = bound.outwards * (control - limit) >= 0
+            beyond = control >= limit if bound.side else control <= limit
             np.copyto(control, fallback[:, bound.unknown] if bound.singular else limit, where=beyond)
         return self.model.with_aggregates(self.states, controls)
 

@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from asvfi.bellman.linearised import Linearised, states_held
-from asvfi.bellman.operator import Bellman, Choice
+from asvfi.bellman.choice import Choice
+from asvfi.bellman.linearised import Linearised
+from asvfi.bellman.operator import Bellman
 from asvfi.bellman.paths import walk
 from asvfi.models.equations import Array, States
 from asvfi.value.function import ValueFunction
@@ -83,7 +84,7 @@ class ExtendedPath:
         path = list(walk(self.bellman.rough(), self.fitted, starts, periods, _no_shocks, pushes=used))
         points, first = len(starts), path[0][1]
         pushes, error = np.empty((len(path), *first.controls.shape)), np.zeros_like(first.gradient)
-        span = max(1, states_held(self.bellman, self.fitted) // points)
+        span = max(1, self.bellman.states_held(self.fitted) // points)
         for begin in reversed(range(0, len(path), span)):
             part = path[begin : begin + span]
             states, start = _joined(part)

@@ -8,7 +8,8 @@ import numpy as np
 
 from asvfi.bellman.bounds import Bound, find_bounds
 from asvfi.bellman.box import Box, draw_states
-from asvfi.bellman.operator import Bellman, Choice, assign
+from asvfi.bellman.choice import Choice, assign
+from asvfi.bellman.operator import Bellman
 from asvfi.models.equations import Array, Equations, States
 from asvfi.value.axis import Axis
 from asvfi.value.function import ValueFunction
@@ -115,6 +116,10 @@ class FiniteBellman(Bellman):
             with np.errstate(all="ignore"):
                 choice.value[last], choice.gradient[last] = terminal.predict(*at), terminal.gradient(*at)
         return choice
+
+    def states_held(self, fitted: ValueFunction) -> int:
+        """None: one period's response is no guide to the next one's choice."""
+        return 0
 
 
 def operator(model: Equations) -> Bellman:

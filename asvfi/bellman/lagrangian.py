@@ -225,8 +225,9 @@ def _border(
             if not is_zero(field):
                 pieces[variable, :, place] = field
     corner, positive = np.zeros((points, *[after + nodes + tied] * 2)), np.full(points, both // 2)
-    h_and_e = np.arange(priced, after)
-    corner[:, h_and_e, np.roll(h_and_e, both // 2)] = -sectors / discount[:, None]
+    if both:
+        h, e = np.arange(priced, after).reshape(2, -1)
+        corner[:, h, e] = corner[:, e, h] = -sectors / discount[:, None]
     if bends:
         pieces[:, :, len(summed) : len(summed) + nodes] = np.sqrt(np.abs(bends[0]))[:, :, None] * bends[1]
         corner[:, range(after, after + nodes), range(after, after + nodes)] = (

@@ -7,20 +7,10 @@ With r the gradient of the Bellman residual TV - V, the error e of the marginal 
 
 import numpy as np
 
-from asvfi.bellman.lagrangian import border_rows
-from asvfi.bellman.newton import Response
-from asvfi.bellman.operator import Bellman, Choice
+from asvfi.bellman.choice import Choice
+from asvfi.bellman.operator import Bellman
 from asvfi.models.equations import Array, States, stack
 from asvfi.value.function import ValueFunction
-
-HELD_NUMBERS = 4_000_000
-
-
-def states_held(bellman: Bellman, fitted: ValueFunction) -> int:
-    """How many states may be linearised at once."""
-    model, own = bellman.model, len(bellman.model.states)
-    numbers = model.sectors * (len(model.unknowns) + own) * (1 + border_rows(model, fitted, bellman.rule) + own)
-    return HELD_NUMBERS // numbers
 
 
 class Linearised:
@@ -41,12 +31,8 @@ class Linearised:
         A `push` moves the choice about which all is linearised, and is taken out of the residual again.
         """
         model = bellman.model
-        steps = [
-            bellman.step(ahead, states[part], start[part], True, None if push is None else push[part], persist=False)
-            for part in bellman.batches(ahead, len(states))
-        ]
-        self.choice = choice = Choice.join([step[0] for step in steps])
-        self._response, self._count = Response.join([step[1] for step in steps]), len(model.unknowns)
+        choice, self._response = bellman.responding(ahead, states, start, push, persist=False)
+        self.choice, self._count = choice, len(model.unknowns)
         with np.errstate(all="ignore"):
             pushed = 0.0 if push is None else self._response.transposed(push)
             self.residual = np.nan_to_num(choice.gradient - own - pushed)

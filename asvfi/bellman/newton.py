@@ -49,9 +49,16 @@ class Response:
 
     @staticmethod
     def join(parts: "list[Response]") -> "Response":
+        if len(parts) == 1:
+            return parts[0]
         return Response(
             *map(np.concatenate, zip(*((part.own, part.spread, part.source) for part in parts), strict=True))
         )
+
+    def times(self, moves: Array) -> tuple[Array, Array]:
+        """What moves of the states (points, states, sectors) add to the unknowns, and to the border's multipliers."""
+        rows = np.einsum("nrsd,nsd->nr", self.source, moves)
+        return np.einsum("nusd,nsd->nud", self.own, moves) + np.einsum("nrud,nr->nud", self.spread, rows), rows
 
     def transposed(self, slopes: Array) -> Array:
         """Slopes by the unknowns (points, unknowns, sectors) as slopes by the states, through the policy."""
@@ -85,13 +92,11 @@ class Newton:
         }
         for u, give in self._give.items():  # keeps the multipliers finite where constraints are redundant
             self._least[u] = self._least[u] + give
-        tied_free, tied_fixed, slopes = (
-            stack([part[u] for u in self.tied], points, sectors) for part in (free, fixed, at.gradient)
-        )
         self._open, self._goal = np.zeros((points, len(at.border)), bool), np.zeros((2, points, len(at.border)))
-        self._open[:, self._tied_rows] = tied_free[:, :, 0] == 0
         self._goal[:, :, :priced] = at.constraints, -at.prices
-        self._goal[:, :, self._tied_rows] = slopes.sum(axis=2), tied_fixed[:, :, 0]
+        for row, u in zip(self._tied_rows, self.tied, strict=True):
+            is_free, step, slope = stack([free[u], fixed[u], at.gradient[u]], points, sectors).swapaxes(0, 1)
+            self._open[:, row], self._goal[:, :, row] = is_free[:, 0] == 0, (slope.sum(axis=1), step[:, 0])
         self.concave = np.ones(points, bool)
         self._solve(free, fixed, gradient, size)
         if (doubtful := self.blocks.indefinite | bool(self.tied)).any():
@@ -122,8 +127,10 @@ class Newton:
         self.multipliers = self._solve_border(schur, border.gather(np.einsum("unpd,und->npd", pieces, alone)), size)
         self._by_piece = border.scatter(self.multipliers, sectors)
         self.prices, self.controls = self.multipliers[:, : at.prices.shape[1]], np.empty(size.shape)
-        self.controls[:, own] = (alone + np.einsum("unpd,npd->und", self.solved, self._by_piece)).swapaxes(0, 1)
-        self.controls[:, self.tied] = self.multipliers[:, self._tied_rows, None]
+        for u, step in zip(own, alone + np.einsum("unpd,npd->und", self.solved, self._by_piece), strict=True):
+            self.controls[:, u] = step
+        for row, u in zip(self._tied_rows, self.tied, strict=True):
+            self.controls[:, u] = self.multipliers[:, row, None]
 
     def _with_tied(self) -> Array:
         """The pieces, with the Hessian's columns of the tied unknowns. Where that is not concave, no cross terms."""

@@ -6,20 +6,20 @@ shortens the next step is halved. A state that fails is approached by continuati
 
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from asvfi.bellman.bounds import Limits, find_bounds, interior
 from asvfi.bellman.box import Box, beyond_axes, draw_states
-from asvfi.bellman.lagrangian import border_rows, expand, times, total
+from asvfi.bellman.choice import ByState, Choice, Tangent, assign
+from asvfi.bellman.lagrangian import border_rows, expand, shared_out, times, total
 from asvfi.bellman.newton import Newton, Response, constrained_step, least_squares_multipliers
 from asvfi.bellman.poles import natural_limit, singular_at_zero
 from asvfi.bellman.quadrature import Quadrature, Rungs, on_nodes
 from asvfi.models.equations import Array, Equations, States, stack
 from asvfi.models.expressions import is_zero
-from asvfi.parallel import World
 from asvfi.value.axis import NEAR_POLE, Axis
 from asvfi.value.function import ValueFunction
 from asvfi.value.regression import row_size
@@ -50,58 +50,11 @@ SHOCK_ROOM, LEAST_ROOM = 4.0, 0.3
 _PROBES = 8
 _ROUGH_START_NUMBERS = 3000
 _CACHED_NUMBERS = 1_500_000
+_HELD_NUMBERS = 4_000_000
 
 
 @dataclass(frozen=True)
-class _ByState:
-    """Arrays that all run over the same states."""
-
-    def __getitem__(self, which: Any) -> Self:
-        return type(self)(*(getattr(self, field.name)[which] for field in fields(self)))
-
-
-def assign(target: Any, places: Any, source: Any, chosen: Any) -> None:
-    """Copy the `chosen` states of one record of arrays into `places` of another."""
-    for field in fields(source):
-        getattr(target, field.name)[places] = getattr(source, field.name)[chosen]
-
-
-@dataclass(frozen=True)
-class Choice(_ByState):
-    """The maximum at each state. `controls` are (points, unknowns, sectors), the gradient (points, states, sectors).
-
-    A state that is not `solved` holds NaN. It was `retried` if the first attempt failed.
-    """
-
-    controls: Array
-    prices: Array
-    value: Array
-    gradient: Array
-    solved: Array
-    retried: Array
-
-    @staticmethod
-    def blank(model: Equations, points: int) -> "Choice":
-        sectors = model.sectors
-        shapes = [(len(model.unknowns), sectors), (len(model.inequality),), (), (len(model.states), sectors)]
-        return Choice(*(np.full((points, *shape), np.nan) for shape in shapes), *np.zeros((2, points), bool))
-
-    @property
-    def successes(self) -> Array | slice:
-        """An index of the solved states, which copies nothing if that is all of them."""
-        return slice(None) if self.solved.all() else self.solved
-
-    def gathered(self, world: World) -> "Choice":
-        """All ranks' shares, joined in rank order."""
-        return Choice(*(world.concatenate(getattr(self, field.name)) for field in fields(self)))
-
-    @staticmethod
-    def join(parts: "list[Choice]") -> "Choice":
-        return Choice(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Choice)))
-
-
-@dataclass(frozen=True)
-class _Line(_ByState):
+class _Line(ByState):
     """For each state, the last accepted point, the Newton step from it, and the share of that step to try."""
 
     controls: Array
@@ -148,7 +101,7 @@ class Bellman:
 
     def __init__(self, model: Equations) -> None:
         np.empty(4_000_000)  # Once it has freed a block this large, glibc keeps the pages of smaller ones for reuse.
-        self.model, self.box, self.tolerance = model, Box.declared(model), TOLERANCE
+        self.model, self.box, self.tolerance, self.is_rough = model, Box.declared(model), TOLERANCE, False
         self.rule = Quadrature.of(model, Rungs.first(model))
         centre = self.box.centre(1, model.sectors)
         probe = States.join([centre, draw_states(model, self.box, _PROBES, np.random.default_rng(0))])
@@ -229,7 +182,7 @@ class Bellman:
     def rough(self) -> Self:
         """The same operator, for where a good guess at the maximum is enough."""
         other = copy(self)
-        other.tolerance, other.rule = ROUGH_TOLERANCE, replace(self.rule, spread=False)
+        other.tolerance, other.rule, other.is_rough = ROUGH_TOLERANCE, replace(self.rule, spread=False), True
         return other
 
     def guess(self, states: States) -> Array:
@@ -250,6 +203,12 @@ class Bellman:
         parts = min(count, max(1, -(-count // max(1, _CACHED_NUMBERS // numbers))))
         return (slice(count * part // parts, count * (part + 1) // parts) for part in range(parts))
 
+    def states_held(self, fitted: ValueFunction) -> int:
+        """At how many states the choice's response may be held at once."""
+        model, own = self.model, len(self.model.states)
+        rows = 1 + border_rows(model, fitted, self.rule) + own
+        return _HELD_NUMBERS // (model.sectors * (len(model.unknowns) + own) * rows)
+
     def choose(
         self, fitted: ValueFunction, states: States, start: Choice | None = None, push: Array | None = None
     ) -> Choice:
@@ -262,6 +221,24 @@ class Bellman:
             for part in self.batches(fitted, len(states))
         ]
         return found[0] if len(found) == 1 else Choice.join([Choice.blank(self.model, 0), *found])
+
+    def responding(
+        self, fitted: ValueFunction, states: States, start: Choice | None, push: Array | None, persist: bool = True
+    ) -> tuple[Choice, Response]:
+        """As `choose`, and how the choice responds to the states, of which there must be some."""
+        steps = [
+            self.step(fitted, states[part], start and start[part], True, None if push is None else push[part], persist)
+            for part in self.batches(fitted, len(states))
+        ]
+        return Choice.join([choice for choice, _ in steps]), Response.join([response for _, response in steps])
+
+    def tangent(
+        self, fitted: ValueFunction, states: States, start: Choice | None = None, push: Array | None = None
+    ) -> Tangent:
+        """As `choose`, for states that others nearby will follow."""
+        if 0 < len(states) <= self.states_held(fitted):
+            return Tangent(states, *self.responding(fitted, states, start, push))
+        return Tangent(states, self.choose(fitted, states, start, push))
 
     def rough_start(self, fitted: ValueFunction, states: States) -> Choice | None:
         """A cheap start for many states: nearly the maximum without shocks. None where it would not repay."""
@@ -301,7 +278,7 @@ class Bellman:
             if retried.any() and start is not None:
                 search(np.flatnonzero(retried), None)
             todo = np.flatnonzero(~choice.solved & persist)
-            if len(todo) and self.tolerance == ROUGH_TOLERANCE:
+            if len(todo) and self.is_rough:
                 todo = todo[~beyond_axes(fitted.basis.lifting.axes, states[todo])]
             if len(todo):
                 near = self._continued(fitted, states[todo])
@@ -415,7 +392,8 @@ class Bellman:
             for s, slope in enumerate(slopes[bound.side][bound.unknown]):
                 gradient[:, s] += times(slope, multiplier)
                 following[bound.unknown][s] = total([following[bound.unknown][s], times(slope, mask)])
-        gradient[:, model.tied_states] = gradient[:, model.tied_states].mean(axis=2, keepdims=True)
+        for s in model.tied_states:
+            gradient[:, s] = shared_out(gradient[:, s])
         value = at.objective + ((at.prices + newton.prices / 2) * at.constraints).sum(axis=1) + total(gains).sum(axis=1)
         solved = newton.concave & np.isfinite(gradient).all(axis=(1, 2))
         return Choice(controls, at.prices + newton.prices, value, gradient, solved, ~solved), following

@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from asvfi.bellman.operator import Bellman, Choice, assign
+from asvfi.bellman.choice import Choice, Tangent, assign
+from asvfi.bellman.operator import Bellman
 from asvfi.models.equations import Array, Equations, States
 from asvfi.value.function import ValueFunction
 
 Shocks = Callable[[int], dict[str, Array]]
 """The shocks that follow a period, given its number."""
+Chooser = Callable[[States, Choice | None, tuple[int, Array | slice]], Tangent]
+"""The choices at some states, from a start if there is one. It is told their period, and which paths they are on."""
 
 LARGEST_SHOCK = 4.0
 """Simulated shocks are cut off at this many standard deviations, so that a rare draw cannot leave a model's domain."""
@@ -26,6 +29,27 @@ def random_shocks(
     }
 
 
+def follow(
+    model: Equations, choose: Chooser, states: States, periods: int, shocks: Shocks, going: Array | None = None
+) -> Iterator[tuple[States, Choice]]:
+    """Each period's states and choices. A path stays where it is, unsolved, once its maximisation has failed.
+
+    The caller may end others in the same way, by clearing their entries of `going`.
+    """
+    start, going = None, np.ones(len(states), bool) if going is None else going
+    for period in range(periods):
+        rows = slice(None) if going.all() else np.flatnonzero(going)
+        choice = (found := choose(states[rows], start, (period, rows))).choice
+        if not going.all():
+            assign(choice := Choice.blank(model, len(states)), rows, found.choice, slice(None))
+        going &= choice.solved
+        yield states, choice
+        with np.errstate(all="ignore"):
+            moved = model.advance(states, choice.controls, shocks(period))
+            states = States(np.where(going[:, None, None], moved.own, states.own), moved.shared)
+            start = found.at(states) if going.all() else found.at(states[rows])[going[rows]]
+
+
 def walk(
     bellman: Bellman,
     fitted: ValueFunction,
@@ -35,19 +59,9 @@ def walk(
     going: Array | None = None,
     pushes: Array | None = None,
 ) -> Iterator[tuple[States, Choice]]:
-    """Each period's states and choices. A path stays where it is, unsolved, once its maximisation has failed.
+    """`follow` the maximisation. `pushes` run over the periods and the paths."""
 
-    The caller may end others in the same way, by clearing their entries of `going`. `pushes` run over the periods.
-    """
-    last, going = None, np.ones(len(states), bool) if going is None else going
-    for period in range(periods):
-        rows = slice(None) if going.all() else going
-        push = None if pushes is None else pushes[period, rows]
-        choice = found = bellman.choose(fitted, states[rows], last and last[rows], push)
-        if not going.all():
-            assign(choice := Choice.blank(bellman.model, len(states)), going, found, slice(None))
-        going &= choice.solved
-        yield states, (last := choice)
-        with np.errstate(all="ignore"):
-            moved = bellman.model.advance(states, choice.controls, shocks(period))
-        states = States(np.where(going[:, None, None], moved.own, states.own), moved.shared)
+    def choose(now: States, start: Choice | None, place: tuple[int, Array | slice]) -> Tangent:
+        return bellman.tangent(fitted, now, start, None if pushes is None else pushes[place])
+
+    return follow(bellman.model, choose, states, periods, shocks, going)

@@ -10,7 +10,8 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtr
 
-from asvfi.bellman.operator import Bellman, Choice
+from asvfi.bellman.choice import Choice
+from asvfi.bellman.operator import Bellman
 from asvfi.bellman.paths import random_shocks
 from asvfi.bellman.risk import Preferences
 from asvfi.models.equations import Array, States

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
+from asvfi.bellman.choice import Choice
 from asvfi.bellman.horizon import drawn_over
-from asvfi.bellman.operator import Choice
 from asvfi.bellman.paths import random_shocks
 from asvfi.models.equations import Array, States
 from asvfi.parallel import World

@@ -3,8 +3,9 @@
 import numpy as np
 
 from asvfi.bellman.box import Box, draw_states
+from asvfi.bellman.choice import Choice
 from asvfi.bellman.horizon import Tube
-from asvfi.bellman.operator import Bellman, Choice
+from asvfi.bellman.operator import Bellman
 from asvfi.models.calibrated import PERIOD
 from asvfi.models.equations import Array, Equations, States
 from asvfi.solution.bands import Bands

@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from asvfi.bellman.box import Box
-from asvfi.bellman.operator import Choice
+from asvfi.bellman.choice import Choice
 from asvfi.bellman.paths import random_shocks
 from asvfi.errors import InputError
 from asvfi.models.equations import Array, Equations, States

@@ -11,9 +11,10 @@ finer rule than the solver's, serves as control variate, so that a few draws of 
 
 import numpy as np
 
+from asvfi.bellman.choice import Choice
 from asvfi.bellman.horizon import by_period
 from asvfi.bellman.lagrangian import expand, times, total
-from asvfi.bellman.operator import Bellman, Choice
+from asvfi.bellman.operator import Bellman
 from asvfi.bellman.paths import Shocks
 from asvfi.models.equations import Array, States, stack
 from asvfi.parallel import World
@@ -67,10 +68,13 @@ def _terms(
     at = expand(model, tomorrow, finer.rule, states, choice.controls, choice.prices)
     gap = stack(at.gradient[:count], len(states), model.sectors)
     cost, size = np.abs(gap - stack(at.future[:count], len(states), model.sectors)), np.zeros_like(gap)
-    benefit, share, start = np.zeros_like(gap), at.discount[:, None] / len(draws), choice
+    benefit, share, first = np.zeros_like(gap), at.discount[:, None] / len(draws), None
     for shocks in draws:
         ahead = model.advance(states, choice.controls, shocks)
-        true = (start := bellman.choose(fitted, ahead, start)).gradient
+        if first is None:
+            true = (first := bellman.tangent(fitted, ahead, choice)).choice.gradient
+        else:
+            true = bellman.choose(fitted, ahead, first.at(ahead)).gradient
         miss = true - fitted.gradient(ahead.own, ahead.shared)
         jets = model.transition_jets(model.named(states, choice.controls, shocks=shocks))
         for u in range(count):

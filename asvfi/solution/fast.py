@@ -10,14 +10,14 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import count
-from typing import cast
 
 import numpy as np
 
 from asvfi.bellman.box import Box, draw_states
+from asvfi.bellman.choice import Choice, Tangent, assign
 from asvfi.bellman.extended_path import ExtendedPath
-from asvfi.bellman.operator import Bellman, Choice, assign
-from asvfi.bellman.paths import LARGEST_SHOCK, Shocks, random_shocks, walk
+from asvfi.bellman.operator import Bellman
+from asvfi.bellman.paths import LARGEST_SHOCK, Shocks, follow, random_shocks, walk
 from asvfi.models.equations import Array, Equations, States
 from asvfi.solution.policy_basis import PolicyBasis
 from asvfi.solution.policy_fit import SECTORS_FITTED, PolicyFit
@@ -94,7 +94,7 @@ class Policy:
         """The maximisation, started from the fit."""
         return self.exact(states, self.fit.choose(states, self.lenient) if self.fit else None)
 
-    def choose(self, fitted: ValueFunction, states: States, start: Choice | None = None, push: None = None) -> Choice:
+    def choose(self, states: States, start: Choice | None = None) -> Choice:
         """As `Bellman.choose`, but where the fit holds there is no value or gradient. Elsewhere it is `retried`."""
         if self.fit is None or not len(states):
             return self.exact(states, start)
@@ -117,7 +117,9 @@ class Policy:
 
     def steps(self, states: States, periods: int, shocks: Shocks) -> Iterator[tuple[States, Choice]]:
         """Each period's states, and the policy's choices there."""
-        return walk(cast(Bellman, self), self.fitted, states, periods, shocks)
+        if not (self.fit or self.extended_periods):
+            return walk(self.bellman, self.fitted, states, periods, shocks)
+        return follow(self.model, lambda now, start, _: Tangent(now, self.choose(now, start)), states, periods, shocks)
 
     def walk(self, states: States, periods: int, shocks: Shocks) -> Iterator[tuple[States, Choice]]:
         """As `steps`, to within the policy's error: an extended path is not planned anew in every period."""

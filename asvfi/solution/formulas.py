@@ -10,7 +10,8 @@ from collections.abc import Collection, Mapping
 import numpy as np
 import xarray as xr
 
-from asvfi.bellman.operator import Bellman, Choice
+from asvfi.bellman.choice import Choice
+from asvfi.bellman.operator import Bellman
 from asvfi.errors import InputError
 from asvfi.models.calibrated import PERIOD
 from asvfi.models.equations import Array, Equations, States
@@ -143,7 +144,7 @@ class Formula:
                 over = model.named(ahead)[PERIOD][:, 0] >= horizon
                 ahead.own[over], ahead.shared[over] = today.own[over], today.shared[over]
                 weights = np.where(over.reshape(len(states), -1, 1), np.nan, weights)
-            chosen = policy.choose(policy.fitted, ahead, chosen)
+            chosen = policy.choose(ahead, chosen)
             if not chosen.solved.all():
                 raise ArithmeticError(f"E({self.text}) cannot be found: next period's maximisation failed")
         later = _variables(policy, ahead, chosen, self.ahead)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
-from asvfi.bellman.operator import Bellman, Choice
+from asvfi.bellman.choice import Choice
+from asvfi.bellman.operator import Bellman
 from asvfi.models.equations import Array, States
 from asvfi.solution.policy_basis import PolicyBasis
 

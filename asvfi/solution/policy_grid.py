@@ -10,7 +10,8 @@ from itertools import product
 import numpy as np
 
 from asvfi.bellman.box import Box
-from asvfi.bellman.operator import Bellman, Choice
+from asvfi.bellman.choice import Choice
+from asvfi.bellman.operator import Bellman
 from asvfi.models.equations import Array, States
 from asvfi.solution.policy_fit import within_bounds
 from asvfi.solution.prices import binding, relative_errors

@@ -3,9 +3,10 @@
 import numpy as np
 
 from asvfi.bellman.bounds import Bound
+from asvfi.bellman.choice import Choice
 from asvfi.bellman.horizon import by_period
 from asvfi.bellman.lagrangian import expand
-from asvfi.bellman.operator import Bellman, Choice
+from asvfi.bellman.operator import Bellman
 from asvfi.models.equations import Array, States, stack
 from asvfi.value.function import ValueFunction
 

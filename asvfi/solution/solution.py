@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
 from asvfi import storage
-from asvfi.bellman.operator import Choice
+from asvfi.bellman.choice import Choice
 from asvfi.errors import InputError
 from asvfi.models.calibrated import PERIOD
 from asvfi.models.equations import Array, States
@@ -98,7 +98,7 @@ class Solution:
     def fast_policy(self, /, *, tolerance: float | None = None, **states: ArrayLike) -> xr.Dataset:
         """As `policy`, for large batches, to within a relative `tolerance`; see docs/simulation.md."""
         at, tolerance = self.states(**states), _checked(SimulationSettings, tolerance=tolerance).tolerance
-        choice = self.policies.over_box(len(at), tolerance).choose(self.fitted, at)
+        choice = self.policies.over_box(len(at), tolerance).choose(at)
         return self._with_prices(at, _all_solved(choice))
 
     def evaluate(self, expression: str, /, **states: ArrayLike) -> xr.DataArray:

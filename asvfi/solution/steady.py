@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from asvfi.bellman.operator import Choice
+from asvfi.bellman.choice import Choice
 from asvfi.errors import InputError
 from asvfi.models.equations import States
 from asvfi.solution.fast import Policy

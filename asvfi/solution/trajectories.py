@@ -11,7 +11,7 @@ from itertools import islice
 
 import numpy as np
 
-from asvfi.bellman.operator import Choice
+from asvfi.bellman.choice import Choice
 from asvfi.bellman.paths import Shocks
 from asvfi.errors import InputError
 from asvfi.models.calibrated import PERIOD

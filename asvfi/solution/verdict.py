@@ -82,14 +82,16 @@ def verdict(case: Case, candidate: xr.Dataset, errors: xr.Dataset) -> tuple[xr.D
     found = scalars(status=status, advice=advice, limit=case.accuracy.limit, **dict.fromkeys(MEASURES, np.nan))
     for source in (candidate, errors):
         found |= {
-            str(name): (item.dims, item.values) for name, item in source.items() if item.dims in ((), ("feature",))
+            str(name): (item.dims, item.values)
+            for name in source.data_vars
+            if (item := source.variables[name]).dims in ((), ("feature",))
         }
     judged = xr.Dataset({n: item for n, item in found.items() if not n.startswith(("band_", "horizon", "curved"))})
     if status != "solved":
         return judged, None
     candidate = of_whole_economy(candidate)
-    unneeded = [name for name, item in candidate.items() if {"sweep", "left_out"} & set(item.dims)]
-    solution = candidate.drop_vars(unneeded).drop_attrs().assign(found)
+    kept = {name: item for name, item in candidate.variables.items() if not {"sweep", "left_out"} & set(item.dims)}
+    solution = xr.Dataset({name: (item.dims, item.values) for name, item in kept.items()} | found)
     return judged, solution.assign_attrs(
         declaration=candidate.attrs["declaration"],
         verdict=" ".join(map(str, judged)),

@@ -9,8 +9,9 @@ import numpy as np
 import xarray as xr
 
 from asvfi.bellman.box import Box
+from asvfi.bellman.choice import Choice
 from asvfi.bellman.horizon import FiniteBellman, Tube, operator
-from asvfi.bellman.operator import Bellman, Choice
+from asvfi.bellman.operator import Bellman
 from asvfi.bellman.quadrature import Rungs
 from asvfi.models.calibrated import CalibratedModel
 from asvfi.models.equations import Array, Equations, States

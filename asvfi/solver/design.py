@@ -9,7 +9,8 @@ from functools import partial
 import numpy as np
 
 from asvfi.bellman.box import Box, beyond_axes, corner_states, draw_states
-from asvfi.bellman.operator import Bellman, Choice
+from asvfi.bellman.choice import Choice
+from asvfi.bellman.operator import Bellman
 from asvfi.bellman.paths import random_shocks, walk
 from asvfi.bellman.state_prices import priced_shocks, risk_is_priced
 from asvfi.models.equations import Array, States
@@ -36,9 +37,10 @@ A path counts once for each node, and there for each term and so many other numb
 """
 LONGEST_PATH = 6.0
 """In multiples of the horizon 1 / (1 - beta). Paths end sooner once they reach nothing new."""
-LEAST_PERIODS, MOST_PERIODS = 16, 128
+LEAST_PERIODS, MOST_PERIODS = {False: 8, True: 16}, 128
+"""The least are by whether there are shocks, since a run of bad luck takes time."""
 NEW_GROUND = 0.08
-"""They do so while doubling their length takes a controlled state's coordinate this much further."""
+"""They go on while doubling their length takes a controlled state's coordinate this much further."""
 TRUSTED = 3.0
 """A path ends where a controlled state's coordinate passes this, since the policy there is pure extrapolation."""
 POLE_MARGIN = 3.0
@@ -168,7 +170,7 @@ def _later(
             usual = np.nanmedian(doubts(fitted, states, choice))
         elif (unknown := beyond_axes(fitted.basis.lifting.axes, states)).any():
             going &= ~(unknown & (doubts(fitted, states, choice) > max(DOUBTFUL, DOUBT_FACTOR * usual)))
-        if not ergodic and period >= LEAST_PERIODS and not period & (period - 1):  # at each power of two
+        if not ergodic and period >= LEAST_PERIODS[model.is_random] and period.bit_count() == 1:
             before, reached = (
                 hull(reached, States.join(visited[: period // 2 + 1])),
                 hull(reached, States.join(visited)),

@@ -4,10 +4,11 @@ from itertools import product
 
 import numpy as np
 
+from asvfi.bellman.choice import Choice
 from asvfi.bellman.horizon import by_period
 from asvfi.bellman.lagrangian import expand
 from asvfi.bellman.newton import constrained_step
-from asvfi.bellman.operator import TOLERANCE, Bellman, Choice
+from asvfi.bellman.operator import TOLERANCE, Bellman
 from asvfi.models.equations import Array, Equations, States, stack
 from asvfi.models.expressions import Field
 from asvfi.value.function import ValueFunction

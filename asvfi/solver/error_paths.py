@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from asvfi.bellman.choice import Choice
 from asvfi.bellman.lagrangian import border_rows
-from asvfi.bellman.operator import Bellman, Choice
+from asvfi.bellman.operator import Bellman
 from asvfi.bellman.paths import random_shocks, walk
 from asvfi.bellman.state_prices import priced_shocks
 from asvfi.models.equations import Array, States

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from asvfi.bellman.box import draw_states
+from asvfi.bellman.choice import Choice
 from asvfi.bellman.extended_path import PATH_STEPS, ExtendedPath
-from asvfi.bellman.operator import Choice
 from asvfi.models.equations import States
 from asvfi.parallel import World
 from asvfi.settings import AccuracySettings

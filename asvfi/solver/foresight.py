@@ -7,9 +7,9 @@ the horizon: half of them anywhere in that period's box, and half on the paths f
 import numpy as np
 
 from asvfi.bellman.box import draw_states
+from asvfi.bellman.choice import Choice
 from asvfi.bellman.horizon import FiniteBellman
 from asvfi.bellman.linearised import Linearised
-from asvfi.bellman.operator import Choice
 from asvfi.bellman.paths import random_shocks
 from asvfi.models.equations import Array, States
 from asvfi.parallel import World

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from asvfi.bellman.box import Box
+from asvfi.bellman.choice import Choice
 from asvfi.bellman.horizon import FiniteBellman, Tube
-from asvfi.bellman.operator import Choice
 from asvfi.bellman.paths import random_shocks
 from asvfi.models.equations import Array, States
 from asvfi.parallel import World

@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from asvfi.bellman.operator import Choice, assign
+from asvfi.bellman.choice import Choice, assign
 from asvfi.models.equations import Array
 from asvfi.solver.sweep import Sweep, Sweeper, Sweeps
 from asvfi.value.prior import ROUNDING, Prior
@@ -38,6 +38,8 @@ PATIENCE = 6
 """So many sweeps in which neither the residual nor the change falls to `PROGRESS` of its least are a stall."""
 NEAR = 1e-2
 """Below this change the iteration is as good as linear."""
+RESIDUAL_SHARE, PLANNED_RESIDUAL_SHARE = 0.4, 0.05
+"""The last planned round settles furthest. Pilots need not, and in refinement a sweep is costly."""
 ANDERSON_MEMORY = 5
 HISTORY = ("change", "residual", "horizon", "failed", "retried")
 
@@ -62,14 +64,18 @@ class Progress:
 
 @dataclass(frozen=True)
 class Stopping:
-    """Stop at a full step within `tolerance`, or within `share` of the residual, which no sweep can remove."""
+    """Stop at a full step within `tolerance`, or within `share` of the residual, which no sweep can remove.
+
+    Once the steps have stopped shrinking, as they do where states hop on and off a bound, `RESIDUAL_SHARE` is enough.
+    """
 
     tolerance: float
     share: float
     cap: int
 
-    def settled(self, change: float, residual: float) -> bool:
-        return change <= max(self.tolerance, self.share * min(residual, NEAR))
+    def settled(self, change: float, residual: float, least_change: float = np.inf) -> bool:
+        share = self.share if change < PROGRESS * least_change else RESIDUAL_SHARE
+        return change <= max(self.tolerance, share * min(residual, NEAR))
 
 
 class Loop(ABC):
@@ -121,7 +127,7 @@ class Loop(ABC):
                 assign(start, last.choice.successes, last.choice, last.choice.successes)
             step, change = self.step(last, horizon, cross if renew else None)
             history = np.vstack([history, (change, trial.residual, horizon, trial.failed, trial.retried)])
-            settled = full and stopping.settled(change, last.residual)
+            settled = full and stopping.settled(change, last.residual, least_change)
             progress = Progress(last.coefficients, horizon, history, "converged" if settled else "not converged")
             report(progress)
             if settled or len(history) >= stopping.cap:

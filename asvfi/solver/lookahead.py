@@ -12,8 +12,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from asvfi.bellman.box import draw_states
-from asvfi.bellman.linearised import Linearised, states_held
-from asvfi.bellman.operator import Bellman, Choice, assign
+from asvfi.bellman.choice import Choice, assign
+from asvfi.bellman.linearised import Linearised
+from asvfi.bellman.operator import Bellman
 from asvfi.models.equations import Array, States
 from asvfi.parallel import World
 from asvfi.settings import AccuracySettings
@@ -169,7 +170,7 @@ def _look(
     finer = bellman.under(checking_rungs(bellman))
     checked = int(np.sum(mine < max(2, FINER_SHARE * count))) * (len(bellman.rule) > 1)
     true, checks = np.full((2, len(mine) * 2, len(model.unknowns), model.sectors), np.nan)
-    size, tails = max(1, states_held(finer, fitted) // (branches * periods)), [np.zeros(0)]
+    size, tails = max(1, finer.states_held(fitted) // (branches * periods)), [np.zeros(0)]
     for first in range(0, len(mine), size):
         last = min(first + size, len(mine))
         choice, true[2 * first : 2 * last], tail = _corrected(bellman, fitted, paths.part(first, last))

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from asvfi.bellman.box import Box
-from asvfi.bellman.operator import Bellman, Choice
+from asvfi.bellman.choice import Choice
+from asvfi.bellman.operator import Bellman
 from asvfi.models.equations import Array, States
 from asvfi.solver.design import doubts
 from asvfi.solver.fitting import Sample

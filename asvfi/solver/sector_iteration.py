@@ -9,9 +9,10 @@ from dataclasses import dataclass, fields
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, gmres
 
+from asvfi.bellman.choice import Choice
 from asvfi.bellman.lagrangian import next_nodes
 from asvfi.bellman.newton import Response
-from asvfi.bellman.operator import Bellman, Choice
+from asvfi.bellman.operator import Bellman
 from asvfi.bellman.sectorwise import NextTables
 from asvfi.models.equations import Array, stack
 from asvfi.parallel import World

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from asvfi.bellman.operator import Bellman, Choice
+from asvfi.bellman.choice import Choice
+from asvfi.bellman.operator import Bellman
 from asvfi.models.equations import Equations
 from asvfi.parallel import World
 from asvfi.settings import Case
@@ -15,15 +16,14 @@ from asvfi.solver.approximation import Approximation, approximate
 from asvfi.solver.design import doubts
 from asvfi.solver.diagnosis import explain_failures
 from asvfi.solver.fitting import Sample
-from asvfi.solver.iteration import WORSE, Iteration, Loop, Progress, Stopping
+from asvfi.solver.iteration import PLANNED_RESIDUAL_SHARE, RESIDUAL_SHARE, WORSE, Iteration, Loop, Progress, Stopping
 from asvfi.solver.records import DRAWS, MOST_FAILURES, Candidate, Diagnostics, SolverError, Training
 from asvfi.solver.sector_iteration import SectorIteration, SectorSweeper
 from asvfi.solver.sizes import Shape, Sizes
 from asvfi.solver.sweep import Sweeper
 from asvfi.value.marginals import SectorValue
 
-PILOT_TOLERANCE, RESIDUAL_SHARE, PLANNED_RESIDUAL_SHARE = 1e-3, 0.4, 0.05
-"""The last planned round settles furthest. Pilots need not, and in refinement a sweep is costly."""
+PILOT_TOLERANCE = 1e-3
 FULL_MISFIT, FULL_INPUTS = 0.01, 10
 """Method `full` gives up on more inputs than this if it misses one Bellman step by more than that."""
 LEFT_OUT = 16

@@ -11,7 +11,8 @@ from math import comb
 import numpy as np
 
 from asvfi.bellman.box import Box, draw_states
-from asvfi.bellman.operator import SMALL_MOVE, Bellman, Choice
+from asvfi.bellman.choice import Choice
+from asvfi.bellman.operator import SMALL_MOVE, Bellman
 from asvfi.bellman.poles import natural_limit
 from asvfi.models.equations import Array, States
 from asvfi.parallel import World
@@ -19,7 +20,7 @@ from asvfi.solver.coordinates import EXACT, with_powers
 from asvfi.solver.design import doubts, hull
 from asvfi.solver.diagnosis import convex_state
 from asvfi.solver.fitting import NormalEquations, Sample, first_prior, quadratic
-from asvfi.solver.iteration import HORIZON_FACTOR, SHORTEST_HORIZON, WORSE, Iteration
+from asvfi.solver.iteration import HORIZON_FACTOR, PLANNED_RESIDUAL_SHARE, SHORTEST_HORIZON, WORSE, Iteration, Stopping
 from asvfi.solver.sweep import Sweeper
 from asvfi.value.axis import Axis
 from asvfi.value.function import ValueFunction
@@ -128,7 +129,8 @@ def _iterated(
         step, change = iteration.step(sweep, horizon, sweep.cross)
         states, come = _around(box, ahead, offsets), hull(box, served.states[:1])
         fitted = _refitted(bellman, ValueFunction(iteration.sweeper.basis, sweep.coefficients + step), states, powers)
-        served = replace(served, converged=horizon == iteration.longest and change < tolerance)
+        settled = Stopping(tolerance, PLANNED_RESIDUAL_SHARE, sweeps).settled(change, sweep.residual)
+        served = replace(served, converged=horizon == iteration.longest and settled)
         if served.converged and not come.widened(1 + SETTLED_MOVE).outside(ahead).any():
             return Local(fitted, states, True)
     return served

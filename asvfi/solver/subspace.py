@@ -51,7 +51,7 @@ class Subspace:
 
 def spectrum_of(shares: Array, rng: np.random.Generator) -> Array:
     """From each point's share of what each feature explains, (points, features), with a bootstrap over the points."""
-    resampled = rng.multinomial(len(shares), np.full(len(shares), 1 / len(shares)), size=RESAMPLES) @ shares
+    resampled = shares.T.take(rng.integers(len(shares), size=(RESAMPLES, len(shares))), axis=1).sum(axis=2).T
     return np.vstack([shares.sum(axis=0), np.quantile(resampled, [0.025, 0.975], axis=0)])
 
 

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from asvfi.bellman.choice import Choice, assign
 from asvfi.bellman.lagrangian import next_nodes
 from asvfi.bellman.newton import Response
-from asvfi.bellman.operator import Bellman, Choice, assign
+from asvfi.bellman.operator import Bellman
 from asvfi.bellman.quadrature import on_nodes
 from asvfi.bellman.risk import Preferences
 from asvfi.models.equations import Array, States, stack

@@ -20,6 +20,8 @@ LARGEST_COST = 60.0
 HIGHEST_DEGREE = 256
 SMALLEST_NOISE = 1e-7
 ROUNDING = 1e-12
+MOST_SCORING_STEPS, SCORING_TOLERANCE = 25, 1e-3
+"""For the level and the rates that best explain the coefficients' sizes, within one update."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ class Prior:
             )
             noise = np.sqrt(misfit / max(rows - determined.sum(), 0.1 * rows))
             log_size = np.log(squares[free] + 1e-300)
-            for _ in range(25):
+            for _ in range(MOST_SCORING_STEPS):
                 ratio = np.exp(np.minimum(log_size - 2 * covariates @ point, 200))
                 slope = covariates.T @ (ratio - determined[free]) - pull * (point - start)
                 movable = ~(((point <= lowest) & (slope < 0)) | ((point >= highest) & (slope > 0)))
@@ -113,6 +115,8 @@ class Prior:
                 step = np.zeros_like(point)
                 step[movable] = np.linalg.lstsq(curvature, slope[movable])[0]
                 point = np.clip(point + step, lowest, highest)
+                if np.abs(step).max() < SCORING_TOLERANCE:
+                    break
             noise = max(noise, SMALLEST_NOISE)
             point[0] = np.clip(point[0], start[0] - LARGEST_COST, start[0] + LARGEST_COST)
             prior = replace(prior, level=point[0], lifted_cost=point[1], rates=point[2:], noise=noise)

@@ -10,7 +10,8 @@ from sympy import exp, log, sqrt
 import asvfi
 from asvfi.bellman import bounds, lagrangian, newton, operator
 from asvfi.bellman.blocks import Blocks
-from asvfi.bellman.operator import Bellman, Choice
+from asvfi.bellman.choice import Choice
+from asvfi.bellman.operator import Bellman
 from asvfi.models import equations
 from asvfi.models.equations import States
 from asvfi.parallel import World
