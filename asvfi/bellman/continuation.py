@@ -103,19 +103,20 @@ def _own_shocks(cloud: Lifted, both: Array, slopes: list[Array], population: int
     `both` (points, outer, rows, members) are the features and then their partners, with these `slopes` by each t.
     """
     points, outer = cloud.shape[:2]
-    dimension, deviations = both.shape[2] // 2, cloud.sum_series(both)
+    dimension, deviations = both.shape[2] // 2, cloud.sum_series(both / population)
     beyond = {axis: at.beyond for axis, at in enumerate(cloud.where) if at.beyond is not None}
     for axis, step in beyond.items():
-        deviations += slopes[axis] * step[:, :, None]
+        deviations += slopes[axis] * (step / population)[:, :, None]
     deviations -= np.einsum("ncrqd,ncqd->ncrd", deviations, np.broadcast_to(cloud.weights, cloud.shape))[:, :, :, None]
-    deviations /= population
     features = list(deviations[:, :, :dimension].transpose(2, 0, 1, 3, 4))
     covariance = cloud.average(features)
     for axis, step in beyond.items():
         covariance += cloud.average_slope(cloud.average([feature * step for feature in features]), axis)
-    partner = np.roll(deviations, dimension, axis=2)
+    halves = (points, outer, 2, dimension, *cloud.shape[2:])
+    partner = deviations.reshape(halves)[:, :, ::-1]
     risk = [
-        np.einsum("ncrqd,ncrqd->ncqd", slope, partner) * at.slope for slope, at in zip(slopes, cloud.where, strict=True)
+        np.einsum("nchrqd,nchrqd->ncqd", slope.reshape(halves), partner) * at.slope
+        for slope, at in zip(slopes, cloud.where, strict=True)
     ]
     return covariance.reshape(dimension, points * outer, -1).swapaxes(0, 1), risk
 

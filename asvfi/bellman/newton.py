@@ -129,8 +129,8 @@ class Newton:
         self.prices, self.controls = self.multipliers[:, : at.prices.shape[1]], np.empty(size.shape)
         for u, step in zip(own, alone + np.einsum("unpd,npd->und", self.solved, self._by_piece), strict=True):
             self.controls[:, u] = step
-        for row, u in zip(self._tied_rows, self.tied, strict=True):
-            self.controls[:, u] = self.multipliers[:, row, None]
+        for place, u in zip(self._tied_rows, self.tied, strict=True):
+            self.controls[:, u] = self.multipliers[:, place, None]
 
     def _with_tied(self) -> Array:
         """The pieces, with the Hessian's columns of the tied unknowns. Where that is not concave, no cross terms."""

@@ -49,7 +49,7 @@ SHOCK_ROOM, LEAST_ROOM = 4.0, 0.3
 """A period's move is so many standard deviations of the shocks, and at least this in the log of a positive state."""
 _PROBES = 8
 _ROUGH_START_NUMBERS = 3000
-_CACHED_NUMBERS = 1_500_000
+_CACHED_NUMBERS = 2_500_000
 _HELD_NUMBERS = 4_000_000
 
 

@@ -30,13 +30,19 @@ def random_shocks(
 
 
 def follow(
-    model: Equations, choose: Chooser, states: States, periods: int, shocks: Shocks, going: Array | None = None
+    model: Equations,
+    choose: Chooser,
+    states: States,
+    periods: int,
+    shocks: Shocks,
+    going: Array | None = None,
+    start: Choice | None = None,
 ) -> Iterator[tuple[States, Choice]]:
     """Each period's states and choices. A path stays where it is, unsolved, once its maximisation has failed.
 
-    The caller may end others in the same way, by clearing their entries of `going`.
+    The caller may end others in the same way, by clearing their entries of `going`. `start` is for the first period.
     """
-    start, going = None, np.ones(len(states), bool) if going is None else going
+    going = np.ones(len(states), bool) if going is None else going
     for period in range(periods):
         rows = slice(None) if going.all() else np.flatnonzero(going)
         choice = (found := choose(states[rows], start, (period, rows))).choice
@@ -57,11 +63,12 @@ def walk(
     periods: int,
     shocks: Shocks,
     going: Array | None = None,
+    start: Choice | None = None,
     pushes: Array | None = None,
 ) -> Iterator[tuple[States, Choice]]:
     """`follow` the maximisation. `pushes` run over the periods and the paths."""
 
-    def choose(now: States, start: Choice | None, place: tuple[int, Array | slice]) -> Tangent:
-        return bellman.tangent(fitted, now, start, None if pushes is None else pushes[place])
+    def choose(now: States, near: Choice | None, place: tuple[int, Array | slice]) -> Tangent:
+        return bellman.tangent(fitted, now, near, None if pushes is None else pushes[place])
 
-    return follow(bellman.model, choose, states, periods, shocks, going)
+    return follow(bellman.model, choose, states, periods, shocks, going, start)

@@ -136,6 +136,7 @@ def _later(
     bellman: Bellman,
     fitted: ValueFunction,
     starts: States,
+    first: Choice | None,
     count: int,
     ergodic: bool,
     priced: bool,
@@ -143,7 +144,8 @@ def _later(
 ) -> tuple[States, float]:
     """States along paths, drawn by their discounted weight and above all outside the box or, if `ergodic`, late.
 
-    Beside them is the share of the paths that ended where the value function is not to be trusted.
+    `first` are about the choices at the starts. Beside the states is the share of the paths that ended where the value
+    function is not to be trusted.
     """
     model, beta = bellman.model, float(bellman.model.discount(starts).max())
     periods = min(int(LONGEST_PATH / (1 - beta)), MOST_PERIODS) + 2
@@ -158,7 +160,7 @@ def _later(
         feared = priced_shocks(bellman, fitted, states, choice.controls, partial(draw, period))[0]
         return {name: np.where(second, feared[name], plain[name]) for name in plain}
 
-    for period, (states, choice) in enumerate(walk(bellman, fitted, starts, periods, shocks, going)):
+    for period, (states, choice) in enumerate(walk(bellman, fitted, starts, periods, shocks, going, first)):
         going &= choice.solved & trusted(bellman, fitted, states)
         outside = bellman.box.outside(states) > 0
         visited.append(states[going])
@@ -192,12 +194,16 @@ def training_states(
     Those of the box are spread evenly in the value function's own coordinates.
     """
     model, box, rough = bellman.model, own_coordinates(bellman.box, fitted), bellman.rough()
-    first = draw_states(model, box, int(SUCCESSOR_SHARE * count), rng)
-    choice, wanted = rough.choose(fitted, first), int(LATER_SHARE[design] * count)
-    successors, priced = _successors(rough, fitted, first, choice, rng), priced_paths(bellman, fitted, first, choice)
+    near, wanted = int(SUCCESSOR_SHARE * count), int(LATER_SHARE[design] * count)
+    paths = max(wanted // STATES_A_PATH, LEAST_PATHS)
+    states = States.join([draw_states(model, box, part, rng) for part in (near, paths)])
+    choice = rough.choose(fitted, states)
+    successors = _successors(rough, fitted, states[:near], choice[:near], rng)
+    priced = priced_paths(bellman, fitted, states[:near], choice[:near])
     cheap = PRICED_NUMBERS // ((len(fitted.basis) + OTHER_NUMBERS) * len(bellman.rule) * model.sectors)
-    starts = draw_states(model, box, max(wanted // STATES_A_PATH, LEAST_PATHS, priced * cheap), rng)
-    later, cut_short = _later(rough, fitted, starts, wanted, design == "ergodic", priced, rng)
+    many = priced and cheap > paths
+    starts, first = (draw_states(model, box, cheap, rng), None) if many else (states[near:], choice[near:])
+    later, cut_short = _later(rough, fitted, starts, first, wanted, design == "ergodic", priced, rng)
     inside = draw_states(model, box, count - len(successors) - len(later), rng)
     return States.join([successors, later, inside])[rng.permutation(count)], cut_short
 

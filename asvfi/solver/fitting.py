@@ -102,10 +102,7 @@ class NormalEquations:
         return prior.tuned(self.basis.terms, systems, self._independent, least_rates, updates)
 
     def _solve(self, prior: Prior) -> Array:
-        matrix = self.gram + np.diag(prior.ridge(self.basis.terms, self.gram))
-        return scipy.linalg.cho_solve(
-            scipy.linalg.cho_factor(matrix, overwrite_a=True, check_finite=False), self.moments
-        )
+        return prior.factors(self.basis.terms, self.gram).solve(self.moments)
 
     def fit(self, prior: Prior) -> ValueFunction:
         return ValueFunction(self.basis, self._solve(prior) + self._mean * ~self.basis.terms.any(axis=1))

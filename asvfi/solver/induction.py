@@ -33,7 +33,6 @@ from asvfi.solver.sizes import Shape, Sizes
 from asvfi.solver.starts import with_ranges
 from asvfi.value.function import Basis, ValueFunction
 from asvfi.value.marginals import SectorBasis
-from asvfi.value.prior import inverse_root
 from asvfi.value.schedule import Schedule
 
 MUCH_WORSE, GOOD_ENOUGH = 2.5, 1e-6
@@ -176,7 +175,7 @@ def _draws(fit: Approximation, rng: np.random.Generator) -> Array:
     normal = fit.prior.noise * rng.standard_normal((len(fit.fitted.coefficients), DRAWS))
     if fit.gram is None:
         return fit.fitted.coefficients[:, None] * normal
-    return inverse_root(fit.gram, fit.prior.ridge(fit.fitted.basis.terms, fit.gram)) @ normal
+    return fit.prior.factors(fit.fitted.basis.terms, fit.gram).inverse_root() @ normal
 
 
 @contextmanager

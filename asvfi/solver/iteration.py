@@ -25,10 +25,13 @@ import scipy.linalg
 from asvfi.bellman.choice import Choice, assign
 from asvfi.models.equations import Array
 from asvfi.solver.sweep import Sweep, Sweeper, Sweeps
-from asvfi.value.prior import ROUNDING, Prior
+from asvfi.value.cholesky import Cholesky
+from asvfi.value.prior import SMALLEST_NOISE, Prior
 
 PRIOR_WIDENING = 10.0
 """The prior was tuned to one Bellman step. The fixed point has more in it, and gets this many times the variance."""
+NOISE_FACTOR = 20.0
+"""Its noise holds the last function's flaws beyond its data. A residual so many times smaller takes that place."""
 HORIZON_FACTOR, SHORTEST_HORIZON = 4.0, 0.05
 """A horizon below 1 is that share of a plain refit."""
 WORSE, SMALL_RESIDUAL = 2.0, 1e-6
@@ -161,32 +164,29 @@ class Iteration(Loop):
 
     def __init__(self, sweeper: Sweeper, prior: Prior) -> None:
         super().__init__(sweeper)
-        self.noise, self.precision = prior.noise, prior.precision(sweeper.basis.terms) / PRIOR_WIDENING
-        self.ridge = prior.ridge(sweeper.basis.terms, sweeper.gram)
-        self.root = scipy.linalg.cholesky(sweeper.gram + np.diag(self.ridge), check_finite=False)
+        self.prior, self.root = prior, prior.factors(sweeper.basis.terms, sweeper.gram).upper
 
     def _whitened(self, right: Array) -> Array:
         return scipy.linalg.solve_triangular(self.root, right, trans="T", check_finite=False)
 
-    def _factorise(self, horizon: float, cross: Array) -> None:
-        self._design = self._whitened(self.sweeper.gram - (1 - 1 / horizon) / self.beta * cross)
-        matrix = self._design.T @ self._design
-        matrix[np.diag_indices_from(matrix)] += self.precision + ROUNDING * np.diag(matrix)
-        self._factors = scipy.linalg.cho_factor(matrix.T, overwrite_a=True, check_finite=False)
-
     def step(self, sweep: Sweep, horizon: float, cross: Array | None) -> tuple[Array, float]:
         if cross is not None:
-            self._factorise(max(horizon, 1.0), cross)
+            self._design = self._whitened(self.sweeper.gram - (1 - 1 / max(horizon, 1.0)) / self.beta * cross)
+        if quieter := NOISE_FACTOR * (noise := max(sweep.residual, SMALLEST_NOISE)) < self.prior.noise:
+            self.prior = replace(self.prior, noise=noise)
+        if quieter or cross is not None:
+            self.precision = self.prior.precision(self.sweeper.basis.terms) / PRIOR_WIDENING
+            self._factors = Cholesky.of(self._design.T @ self._design, self.precision)
         right = self._whitened(sweep.right) @ self._design - self.precision * sweep.coefficients
-        step = min(horizon, 1.0) * scipy.linalg.cho_solve(self._factors, right, check_finite=False)
+        step = min(horizon, 1.0) * self._factors.solve(right)
         # Every rank gets rank 0's, whatever its own rounding.
         return self.sweeper.world.broadcast((step, float(np.sqrt(abs(step @ self.sweeper.gram @ step) / sweep.size))))
 
     def uncertainty(self, draws: int, left_out: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """The draws are carried through the fixed point."""
         errors = scipy.linalg.solve_triangular(
-            self._factors[0], rng.standard_normal((len(self.root), draws)), check_finite=False
+            self._factors.upper, rng.standard_normal((len(self.root), draws)), check_finite=False
         )
-        return self.sweeper.world.broadcast(self.noise * errors), self.sweeper.leave_one_out(
+        return self.sweeper.world.broadcast(self.prior.noise * errors), self.sweeper.leave_one_out(
             self.last, self.root, left_out
         )

@@ -94,3 +94,8 @@ class Candidate:
     diagnostics: Diagnostics
     extended_periods: int = 0
     """How far its policy looks ahead along an extended path. At 0 it is the plain maximisation."""
+
+    @property
+    def has_coupled_kinks(self) -> bool:
+        """Whether bounds bind in some of the sectors that interact. Larger rounds then gain little."""
+        return bool(self.fitted.basis.dimension and self.diagnostics.binding_share)

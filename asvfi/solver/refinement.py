@@ -119,7 +119,7 @@ def refine(
         allowed = allowed_effort(case, shape, cost(FULL), np.inf if _rank(best, errors)[0] else _error(errors))
         if _error(errors) * gain**2 <= ACCEPTABLE < _error(errors):
             allowed *= EXTRA_EFFORT
-        elif best.fitted.basis.dimension and best.diagnostics.binding_share and _error(errors) > ACCEPTABLE:
+        elif best.has_coupled_kinks and _error(errors) > ACCEPTABLE:
             allowed = usual  # among coupled sectors, a kink's error falls too slowly to be mended
         if limit is None and effort > allowed:
             break

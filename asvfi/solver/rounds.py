@@ -22,8 +22,11 @@ from asvfi.solver.sizes import FULL, Estimate, Shape, Sizes
 from asvfi.solver.stages import complete, sizes_at
 from asvfi.value.function import ValueFunction
 
-FIRST_NODE_TOLERANCE, NODE_TOLERANCE, NODE_SHARE = 1e-1, 2e-6, 0.02
-"""The quadrature's error in the first round, and later the larger of a floor and a share of the last residual."""
+FIRST_NODE_TOLERANCE, NODE_TOLERANCE, NODE_SHARE = 1e-1, 2e-6, {False: 0.02, True: 0.2}
+"""The quadrature's error in the first round, and later the larger of a floor and a share of the last residual.
+
+The share is larger under kinks among coupled sectors, where the next residual is hardly smaller.
+"""
 FILLER_SHARE = 0.2
 """Without features, this share of the states fills the hull of the others."""
 COSTLY_PERIOD = 0.1
@@ -85,7 +88,7 @@ def next_sample(case: Case, previous: Candidate, level: int | None = None, world
         planned_level(case, bellman.model, round) if level is None else level,
     )
     sizes, residual = sizes_at(case, bellman.model, level), previous.progress.residual
-    tolerance = max(NODE_SHARE * residual, NODE_TOLERANCE)
+    tolerance = max(NODE_SHARE[previous.has_coupled_kinks] * residual, NODE_TOLERANCE)
     if isinstance(bellman, FiniteBellman) and isinstance(previous.box, Tube):
         drawn = passes.forward(case, bellman, fitted, previous.box, level, tolerance, rng)
         promised, rungs, tube, states, filling = world.broadcast(

@@ -7,7 +7,6 @@ gives those derivatives, and so the features and, by its evidence, the terms of 
 from dataclasses import replace
 
 import numpy as np
-import scipy.linalg
 
 from asvfi.bellman.box import Box
 from asvfi.models.equations import Array, Equations
@@ -58,9 +57,8 @@ class SectorEquations:
     def fit(self, prior: Prior) -> SectorValue:
         columns = np.empty_like(self.moments)
         for sector, usual in enumerate(self.usual):
-            gram = self.gram(sector)
-            factors = scipy.linalg.cho_factor(gram + np.diag(prior.ridge(self.columns, gram)), overwrite_a=True)
-            columns[:, :, sector] = usual * scipy.linalg.cho_solve(factors, self.moments[:, :, sector])
+            factors = prior.factors(self.columns, self.gram(sector))
+            columns[:, :, sector] = usual * factors.solve(self.moments[:, :, sector])
         found, rows = without_level(self.basis, columns), self.rows
         return with_level(
             found, np.linalg.lstsq(rows.levels, self.sample.values - found.integral(rows.t, rows.shared))[0]

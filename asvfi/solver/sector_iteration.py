@@ -19,8 +19,9 @@ from asvfi.parallel import World
 from asvfi.solver.fitting import Sample
 from asvfi.solver.iteration import PRIOR_WIDENING, Loop
 from asvfi.solver.sweep import Sweep, Sweeps
+from asvfi.value.cholesky import Cholesky
 from asvfi.value.marginals import SectorBasis, SectorValue
-from asvfi.value.prior import Prior, inverse_root
+from asvfi.value.prior import Prior
 from asvfi.value.sector_regression import SectorRows, sector_weights, with_level, without_level
 
 GMRES_TOLERANCE, GMRES_STEPS = 2e-3, 60
@@ -130,9 +131,7 @@ class SectorIteration(Loop):
         with sweeper.shared(basis.sectors):
             for root, sector in zip(self.roots, range(basis.sectors)[self.sectors], strict=True):
                 design = sweeper.all_rows.design(sector) * sweeper.usual[sector]
-                gram = design.T @ design
-                ridge = prior.ridge(columns, gram) - prior.precision(columns) + precision
-                root[:] = sweeper.usual[sector] * inverse_root(gram, ridge)
+                root[:] = sweeper.usual[sector] * Cholesky.of(design.T @ design, precision).inverse_root()
 
     def _refit(self, moments: Array) -> Array:
         """Coefficients (columns, states, sectors) from right-hand sides of that shape."""

@@ -9,9 +9,9 @@ import heapq
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import scipy.linalg
 
 from asvfi.value.axis import Array
+from asvfi.value.cholesky import Cholesky
 
 POWER = 0.8
 """Costs grow as degree**POWER: a little slower than for an analytic function, which leaves room for kinks."""
@@ -19,7 +19,6 @@ LARGEST_RATE = 9.0
 LARGEST_COST = 60.0
 HIGHEST_DEGREE = 256
 SMALLEST_NOISE = 1e-7
-ROUNDING = 1e-12
 MOST_SCORING_STEPS, SCORING_TOLERANCE = 25, 1e-3
 """For the level and the rates that best explain the coefficients' sizes, within one update."""
 
@@ -54,9 +53,9 @@ class Prior:
         """What the prior adds to the diagonal of the normal matrix. The constant is left free."""
         return terms.any(axis=1) * (self.noise / self.deviations(terms)) ** 2
 
-    def ridge(self, terms: Array, gram: Array) -> Array:
-        """The same, and enough besides to keep the matrix positive under rounding."""
-        return self.precision(terms) + terms.any(axis=1) * ROUNDING * np.diag(gram)
+    def factors(self, terms: Array, gram: Array) -> Cholesky:
+        """Those of a normal matrix under this prior."""
+        return Cholesky.of(gram, self.precision(terms))
 
     def choose(self, count: int, members: int, link: bool = True) -> Array:
         """The `count` likeliest terms on at most `members` lifted members. Without `link`, only those in y alone."""
@@ -124,14 +123,7 @@ class Prior:
 
     def _posterior(self, terms: Array, gram: Array, moments: Array, square: float) -> tuple[Array, Array, float]:
         """The coefficients' squares, how far the data determine each, and the sum of the squared residuals."""
-        ridge = self.ridge(terms, gram)
-        root = inverse_root(gram, ridge)
+        root = (factors := self.factors(terms, gram)).inverse_root()
         mean = root @ (moments @ root)
-        determined = np.clip(1 - ridge * np.einsum("ij,ij->i", root, root), 1e-9, 1)
+        determined = np.clip(1 - factors.ridge * np.einsum("ij,ij->i", root, root), 1e-9, 1)
         return mean**2, determined, max(square - 2 * mean @ moments + mean @ gram @ mean, 0.0)
-
-
-def inverse_root(gram: Array, ridge: Array) -> Array:
-    """An upper triangular R with R R' the inverse of gram + diag(ridge)."""
-    upper = scipy.linalg.cholesky(gram + np.diag(ridge), check_finite=False)
-    return scipy.linalg.lapack.dtrtri(upper, overwrite_c=True)[0]

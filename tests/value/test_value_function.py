@@ -74,7 +74,7 @@ def test_normal_equations_and_leave_one_out_match_the_explicit_regression(blocks
     np.testing.assert_allclose(gram, np.einsum("nra,nrb->ab", matrix, matrix), rtol=1e-8, atol=1e-8)
     np.testing.assert_allclose(moments, np.einsum("nra,nr->a", matrix, targets), rtol=1e-8, atol=1e-8)
 
-    normal = gram + np.diag(prior.ridge(basis.terms, gram))
+    normal = gram + np.diag(prior.factors(basis.terms, gram).ridge)
     fitted = rows.fitted(np.linalg.solve(normal, moments))
     found = rows.leave_one_out(scipy.linalg.cholesky(normal), values - fitted[0], gradients - fitted[1])
     for left in range(5):
