@@ -143,8 +143,13 @@ def _known(name: str) -> str | None:
 
 
 def with_long_names(dataset: xr.Dataset) -> xr.Dataset:
-    """A variable keeps the long name that it has. One whose name says it all gets that, in words."""
+    """A variable keeps the long name that it has. One whose name says it all gets that, in words.
+
+    The copy has no encoding, such as a file that was read leaves behind.
+    """
     named = dataset.copy()
+    named.encoding = {}
     for name, variable in named.variables.items():
         variable.attrs = {"long_name": _known(str(name)) or str(name).replace("_", " ")} | variable.attrs
+        variable.encoding = {}
     return named

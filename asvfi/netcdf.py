@@ -11,7 +11,8 @@ class _Deferred(list[tuple[Any, Any]]):
     """In place of xarray's writer, which fills each variable as it is defined, and has netCDF flush every time."""
 
     def add(self, values: Any, variable: Any) -> None:
-        self.append((values, variable))
+        if values.size:
+            self.append((values, variable))
 
 
 def save(dataset: xr.Dataset, path: Path) -> None:

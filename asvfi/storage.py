@@ -3,8 +3,9 @@
 import json
 import mmap
 import os
+import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import version
@@ -30,9 +31,12 @@ def _versions() -> str:
 
 def write(dataset: xr.Dataset, path: str | os.PathLike[str]) -> None:
     """Write atomically, stamped with the format version, package versions and a list of the variables."""
-    stamped = with_long_names(dataset.drop_encoding()).assign_attrs(
-        format_version=FORMAT_VERSION, versions=_versions(), contents=json.dumps(sorted(map(str, dataset.variables)))
-    )
+    stamped = with_long_names(dataset)
+    stamped.attrs |= {
+        "format_version": FORMAT_VERSION,
+        "versions": _versions(),
+        "contents": json.dumps(sorted(map(str, dataset.variables))),
+    }
     with replacing(Path(path)) as temporary:
         try:
             netcdf.save(stamped, temporary)
@@ -78,10 +82,12 @@ def read(path: str | os.PathLike[str]) -> xr.Dataset:
     return dataset
 
 
-def attributes(path: Path) -> dict[str, Any]:
-    """The attributes alone, which is quicker, with the checks of `read`."""
+def attributes(path: Path, scalars: Iterable[str] = ()) -> dict[str, Any]:
+    """The attributes and those of the `scalars` that the file has. It is quicker than `read`, with the same checks."""
     with _opened(path) as opened:
-        return {name: opened.getncattr(name) for name in opened.ncattrs()}
+        opened.set_auto_mask(False)
+        found = {name: opened[name][...] for name in scalars if name in opened.variables}
+        return {name: opened.getncattr(name) for name in opened.ncattrs()} | found
 
 
 class Restart:
@@ -116,5 +122,14 @@ class Restart:
         """Save if a write is due. Force the last one, so that a rerun starts from exactly where this one ended."""
         if self._read_only or not (force or time.monotonic() - self._saved_at >= self.INTERVAL):
             return
-        write(make_dataset().assign_attrs(restart_key=self.key), self.path)
+        write(self.stamped(make_dataset()), self.path)
         self._saved_at = time.monotonic()
+
+    def stamped(self, dataset: xr.Dataset) -> xr.Dataset:
+        return dataset.assign_attrs(restart_key=self.key)
+
+    def adopt(self, written: Path) -> None:
+        """Save a copy of a file whose dataset was `stamped`, which is far quicker than writing it again."""
+        if not self._read_only:
+            with replacing(self.path) as temporary:
+                shutil.copyfile(written, temporary)

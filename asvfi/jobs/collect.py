@@ -1,6 +1,7 @@
 """All cases of a model solve side by side: errors.nc, and the closing table."""
 
 import math
+from collections.abc import Callable
 from itertools import product
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from asvfi.jobs.job import Job, finished, stages_behind
 from asvfi.jobs.plan import Plan, Summary
 
 STAGES = ["sample", "gradients", "subspace", "iterate", "refine", "errors", "verdict"]
+_COSTS: dict[str, Callable[..., float]] = {"seconds": sum, "ranks": max, "nodes": max, "bytes_exchanged": sum}
 _COLUMNS = {
     "policy_error": "policy error",
     "policy_error_max": "its max",
@@ -25,9 +27,12 @@ _COLUMNS = {
 
 def _with_costs(verdict: xr.Dataset) -> xr.Dataset:
     """Add each stage's seconds and bytes exchanged, summed over rounds, and the most ranks and nodes it ran on."""
-    jobs = pd.DataFrame(stages_behind(verdict).values())
-    costs = jobs.groupby("stage").agg({"seconds": "sum", "ranks": "max", "nodes": "max", "bytes_exchanged": "sum"})
-    return verdict.drop_attrs(deep=False).assign(xr.Dataset.from_dataframe(costs.loc[STAGES]))
+    jobs = stages_behind(verdict.attrs).values()
+    costs = {
+        name: ("stage", [joined(job[name] for job in jobs if job["stage"] == stage) for stage in STAGES])
+        for name, joined in _COSTS.items()
+    }
+    return xr.Dataset({**verdict.variables, **costs}, {"stage": STAGES})
 
 
 def stack(datasets: list[xr.Dataset], dimensions: dict[str, list[object]]) -> xr.Dataset:
@@ -64,10 +69,11 @@ def summarise(plan: Plan, results: dict[str, Path]) -> Summary:
     config, summary = plan.config, Summary(columns=["case", "status", *_COLUMNS.values(), "sweeps", "ranks", "seconds"])
     for case, path in results.items():
         status, advice, figures = "not finished", "", []
-        if (verdict := finished(path, plan.steps[case]["verdict"].key)) is not None:
-            status, advice, jobs = verdict["status"].item(), verdict["advice"].item(), stages_behind(verdict).values()
-            figures = [f"{float(verdict.get(name, math.nan)):.1e}" for name in _COLUMNS]
-            figures += [f"{float(verdict.get('sweeps', math.nan)):.0f}", str(max(job["ranks"] for job in jobs))]
+        verdict = storage.attributes(path, ["status", "advice", "sweeps", *_COLUMNS]) if path.exists() else {}
+        if verdict.get("key") == plan.steps[case]["verdict"].key:
+            status, advice, jobs = verdict["status"], verdict["advice"], stages_behind(verdict).values()
+            figures = [f"{verdict.get(name, math.nan):.1e}" for name in _COLUMNS]
+            figures += [f"{verdict.get('sweeps', math.nan):.0f}", str(max(job["ranks"] for job in jobs))]
             figures += [f"{sum(job['seconds'] for job in jobs):.1f}"]
         summary.rows.append([case, status, *figures])
         is_aside = status not in ("solved", "not finished") and config.is_comparison(config.cases[case])

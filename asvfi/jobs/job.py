@@ -3,7 +3,7 @@
 import json
 import pkgutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -58,7 +58,7 @@ class Job:
         dataset = storage.read(path) if held is None else _copy(held)
         if dataset.attrs.get("key") not in _keys(self.plan_file):
             raise InputError(f"{path} was made with other settings. Run the command again, with all its rules.")
-        self._stages |= stages_behind(dataset)
+        self._stages |= stages_behind(dataset.attrs)
         return dataset
 
     def leave(self, value: Any) -> None:
@@ -107,9 +107,9 @@ def _copy(dataset: xr.Dataset) -> xr.Dataset:
     )
 
 
-def stages_behind(dataset: xr.Dataset) -> dict[str, dict[str, Any]]:
+def stages_behind(attributes: Mapping[Any, Any]) -> dict[str, dict[str, Any]]:
     """The stage, seconds, ranks, nodes and bytes exchanged of each job that led to a dataset, by the job's output."""
-    return dict(json.loads(dataset.attrs["stages"]))
+    return dict(json.loads(attributes["stages"]))
 
 
 def finished(path: Path, key: str) -> xr.Dataset | None:

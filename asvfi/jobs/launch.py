@@ -19,10 +19,10 @@ _CHATTER = ("Select jobs", "Execute ", "Assuming unrestricted", "Using shell", "
 def run_workflow(config_file: Path, cores: str, slurm: bool, options: Sequence[str]) -> int:
     if slurm and not shutil.which("sbatch"):
         raise InputError("--slurm needs sbatch, which is not on the PATH")
-    # First, so that its imports overlap with Snakemake's. A wrong guess of the planner costs only their time.
+    # First, so that its imports overlap with Snakemake's. A wrong guess of the kind costs only their time.
     with config_file.open("rb") as file:
-        planner = "study_plan" if re.search(rb"(?m)^study:", file.read(2**16)) else "model_plan"
-    pool = Pool(Path.cwd(), [f"asvfi.jobs.{planner}"])
+        kind = "study" if re.search(rb"(?m)^study:", file.read(2**16)) else "model"
+    pool = Pool(Path.cwd(), [f"asvfi.jobs.{kind}_plan"])
 
     with importing():
         from snakemake.cli import args_to_api
@@ -35,6 +35,8 @@ def run_workflow(config_file: Path, cores: str, slurm: bool, options: Sequence[s
     else:
         where = [f"--cores={machine.cores() if cores == 'all' else cores}"]
     parser, arguments, overrides = _parsed([*where, *options])
+    if not (slurm or arguments.dryrun) and cores != "1" and machine.cores() > 1:
+        pool.prepare([f"asvfi.jobs.{kind}", "asvfi.report.figures"])
     files = [config_file, *map(Path, arguments.configfile or [])]
     driver = Driver.launched = Driver.planned(files, overrides, pool, arguments.executor == "slurm")
     arguments.targets = {_target(name, driver.config.folder, driver.prefix) for name in arguments.targets or ["all"]}

@@ -1,5 +1,6 @@
 """The function of each rule of a model solve: read the rule's inputs and call the stage."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import xarray as xr
@@ -51,13 +52,15 @@ def gradients(job: Job, states: Path) -> xr.Dataset:
 def subspace(job: Job, gradients: Path) -> xr.Dataset:
     def stage() -> xr.Dataset:
         training = read_training(stepped)
-        return checkpoints.of_approximation(training, stages.subspace(case, training, read_choice(stepped)))
+        found = stages.subspace(case, training, read_choice(stepped))
+        job.leave(found.gram)
+        return checkpoints.of_approximation(training, found)
 
     case, stepped = case_of(job), job.read(gradients)
     return unless_stopped(stepped, stage)
 
 
-def iterate(job: Job, gradients: Path, subspace: Path) -> xr.Dataset:
+def iterate(job: Job, gradients: Path, subspace: Path) -> xr.Dataset | None:
     """A converged candidate becomes the restart file and is served unchanged when only the cap has changed.
 
     Resuming would alter its last digits, and with them the inputs to which later rounds' restart files are tied.
@@ -78,13 +81,16 @@ def iterate(job: Job, gradients: Path, subspace: Path) -> xr.Dataset:
             job.progress(str(now))
 
         training, resumed = read_training(stepped), None if saved is None else checkpoints.read_progress(saved)
-        inputs = training, read_choice(stepped), checkpoints.read_approximation(basis)
+        first = replace(checkpoints.read_approximation(basis), gram=job.left_with(subspace))
+        inputs = training, read_choice(stepped), first
         return checkpoints.of_candidate(stages.iterate(case, *inputs, job.world, resumed, report))
 
     candidate = unless_stopped(basis, stage)
-    if candidate.attrs["outcome"] in _FINISHED:
-        restart.save(lambda: candidate, force=True)
-    return candidate
+    if candidate.attrs["outcome"] not in _FINISHED:
+        return candidate
+    job.write(restart.stamped(candidate), job.output)
+    restart.adopt(job.output)
+    return None
 
 
 def refine(job: Job, candidate: Path) -> xr.Dataset:

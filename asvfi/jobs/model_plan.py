@@ -34,17 +34,18 @@ def steps(config: Config) -> Steps:
     """Check every case, and describe its jobs."""
     memory = config.cluster.memory_bytes
     start = storage.read(config.warm_start) if config.warm_start else None
-    found = {}
+    found, checked = {}, None
     for folder, case in config.cases.items():
-        try:
-            estimate = rounds.estimate(case)
-            estimate.require(memory, case.method)
-            check(case, model := rounds.declare(case))
-            solved = rounds.solved_as(case, model)
-            if start is not None:
-                migration.warm_start(solved, start)
-        except InputError as error:
-            raise InputError(f"case {folder}: {error}") from None
+        if checked != (checked := case.model_dump_json(exclude={"seed"})):  # a case's seeds come in a row
+            try:
+                estimate = rounds.estimate(case)
+                estimate.require(memory, case.method)
+                check(case, model := rounds.declare(case))
+                solved = rounds.solved_as(case, model)
+                if start is not None:
+                    migration.warm_start(solved, start)
+            except InputError as error:
+                raise InputError(f"case {folder}: {error}") from None
         found[folder] = _steps(case, solve_key(config, case, model), estimate)
         found[folder]["refine"] = _with_room_to_refine(found[folder]["refine"], case, solved, memory)
     # The page takes its key from this one, and it shows the calibrations.

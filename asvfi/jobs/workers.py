@@ -126,7 +126,7 @@ class Pool:
     """Workers and MPI worlds, kept between jobs because importing the libraries takes longer than most jobs do.
 
     A job goes to the worker that last served its case, if that is free, since it may still hold the job's inputs.
-    A fresh worker gives the same result.
+    Else it goes to the one that was busy last. A fresh worker gives the same result.
     """
 
     def __init__(self, folder: Path, modules: Sequence[str] = ()) -> None:
@@ -147,7 +147,7 @@ class Pool:
             with self._lock:
                 if self.stopped:
                     raise JobError("the run was stopped")
-                found = max(self._free(ranks), key=lambda one: self._idle[one] == case, default=None)
+                found = max(reversed(self._free(ranks)), key=lambda one: self._idle[one] == case, default=None)
                 worker = found or Worker(self._folder, modules, ranks, launcher(launch))
                 self._idle.pop(worker, None)
                 self._busy.add(worker)
@@ -161,6 +161,11 @@ class Pool:
                         self._idle[worker] = case
                 if not stays:
                     worker.close(SECONDS_TO_LEAVE)
+
+    def prepare(self, modules: Sequence[str]) -> None:
+        """Start one more worker, whose imports can use a core that is idle now. It is the last to get a job."""
+        with self._lock:
+            self._idle = {Worker(self._folder, modules): None, **self._idle}
 
     def _free(self, ranks: int) -> list[Worker]:
         return [worker for worker in self._idle if worker.ranks == ranks and worker.alive]

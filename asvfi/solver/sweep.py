@@ -23,7 +23,7 @@ from asvfi.parallel import World
 from asvfi.solver.fitting import Sample
 from asvfi.value.function import ValueFunction
 from asvfi.value.lifting import Lifted
-from asvfi.value.regression import Rows, Terms, inner_products
+from asvfi.value.regression import Rows, Terms, inner_products, row_batches
 
 MOST_FAILURES = 0.1
 """A sweep that fails at a larger share of the states is of no use."""
@@ -130,11 +130,12 @@ class Sweeper(Sweeps):
     def __init__(
         self, bellman: Bellman, start: ValueFunction, sample: Sample, world: World, gram: Array | None = None
     ) -> None:
-        """`gram` is the normal matrix, if it is at hand."""
+        """`gram` is the normal matrix, if it is at hand. On one rank it is summed as the first fit's is, to the digit."""
         super().__init__(bellman, start, sample.states, sample.weights, world)
         if gram is None:
             with self.shared():
-                mine = reduce(iadd, (rows.gram() for _, rows in self.parts), np.zeros((len(self.basis),) * 2))
+                parts = map(self._rows, row_batches(self.basis, self.states.own))
+                mine = reduce(iadd, (rows.gram() for rows in parts), np.zeros((len(self.basis),) * 2))
         self.gram = world.sum(mine) if gram is None else gram
 
     def times_gram(self, steps: Array) -> Array:
