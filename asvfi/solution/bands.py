@@ -14,7 +14,12 @@ from asvfi.models.equations import Array, States
 from asvfi.value.function import ValueFunction
 from asvfi.value.regression import widths
 
-POLICY_DRAWS = 8
+POLICY_DRAWS, POLICY_STATES = 8, 128
+POLICY_QUANTILE, POLICY_FACTOR = 0.8, 4.7
+"""The draws are scaled to that quantile of the gradients' residuals, and by a factor for how residuals add up.
+
+A higher quantile would be set by a few corners. The factor gives the growth references 90% coverage at the least.
+"""
 _TINY = 1e-150
 RESOLUTION = 6e-9
 """No band is narrower than this share of the value's change across its axes."""
@@ -34,14 +39,14 @@ class Bands:
         basis, sectors = fitted.basis, states.own.shape[2]
         residual = np.abs(choice.value - fitted.predict(states.own, states.shared)) / sectors
         value_scale = np.quantile(residual / (fitted.spread(draws, states.own, states.shared) + _TINY), 0.95)
-        few = states[:32]
+        few = states[:POLICY_STATES]
         slopes = [replace(fitted, coefficients=draw).gradient(few.own, few.shared) for draw in draws.T[:POLICY_DRAWS]]
-        slope_residual = np.abs(choice.gradient[:32] - fitted.gradient(few.own, few.shared))
-        policy_scale = np.quantile(slope_residual / (np.sqrt(np.mean(np.square(slopes), axis=0)) + _TINY), 0.95)
+        slope_residual = np.abs(choice.gradient[: len(few)] - fitted.gradient(few.own, few.shared))
+        ratios = slope_residual / (np.sqrt(np.mean(np.square(slopes), axis=0)) + _TINY)
         resolution = RESOLUTION * np.median(np.abs(choice.gradient) * widths(basis.lifting.axes))
         typical = np.sqrt(np.pi / 2) * np.abs(path_errors).mean()  # a standard deviation that one corner cannot inflate
         floor = np.hypot(typical, resolution)
-        return Bands(float(floor), float(value_scale), float(2 * policy_scale))
+        return Bands(float(floor), float(value_scale), float(POLICY_FACTOR * np.quantile(ratios, POLICY_QUANTILE)))
 
     def of_value(self, fitted: ValueFunction, draws: Array, states: States) -> Array:
         spread = fitted.spread(draws, states.own, states.shared)

@@ -11,6 +11,7 @@ from asvfi.solver.sizes import Sizes
 from asvfi.solver.subspace import LEAST_TRIAL_TERMS, REACH, Trial
 from asvfi.value.axis import Array, Axis
 from asvfi.value.function import ValueFunction
+from asvfi.value.prior import SMALLEST_NOISE
 from asvfi.value.lifting import Loadings
 
 LEAST_POWER = 0.02
@@ -109,7 +110,7 @@ def best_axes(
             axes = with_powers([*best[:place], other, *best[place + 1 :]], trial.sample)
             if (found := misfit(axes)) < min(least, incumbent):
                 best, least = axes, found
-    return Box(best if least < WORTHWHILE * default else plain, box.shared)
+    return Box(best if least < max(WORTHWHILE * default, SMALLEST_NOISE) else plain, box.shared)
 
 
 def with_tails(model: Equations, fitted: ValueFunction, states: States) -> ValueFunction:

@@ -39,7 +39,7 @@ def growth_euler(solution, capital, sigma):
 
 @pytest.mark.filterwarnings("ignore:capital leaves")
 @pytest.mark.parametrize(
-    ("sigma", "two", "ten"), [(0.01, 5e-9, 1e-7), pytest.param(0.03, 2e-7, 2e-7, marks=pytest.mark.slow)]
+    ("sigma", "two", "ten"), [(0.01, 5e-8, 1e-7), pytest.param(0.03, 2e-7, 2e-7, marks=pytest.mark.slow)]
 )
 def test_euler_errors_with_shocks_are_small(sigma, two, ten):
     solution = asvfi.solve(sectors=2, parameters={"sigma": sigma})

@@ -92,10 +92,6 @@ def settles(model, sectors, spoil, sweeps):
     return progress.outcome == "converged" and len(progress.history) <= sweeps
 
 
-def noisy(coefficients):
-    return coefficients * (1 + 0.1 * np.random.default_rng(0).standard_normal(len(coefficients)))
-
-
 def solves(draw, limit):
     """Whether a draw of the trial is solved to within this true error by the planned rounds."""
     solution = asvfi.solve(**trial.load(draw)[0], accuracy={"target": 1e-3})
@@ -134,7 +130,7 @@ SAFEGUARDS = {
     ),
     "posterior-mode step": (partial(solves, NARROW_INVENTORY, 1e-9), (iteration, "PRIOR_WIDENING", np.inf)),
     "Anderson mixing": (
-        partial(settles, "growth", 3, noisy, sweeps=25),
+        partial(settles, "growth", 10, lambda coefficients: 1.02 * coefficients, sweeps=7),
         (iteration.Iteration, "_mixed", lambda _, recent: recent[-1][1]),
     ),
     "trust region": (
