@@ -13,7 +13,8 @@ from asvfi.models.equations import Equations
 from asvfi.settings import Case
 from asvfi.solution import migration
 from asvfi.solution.checks import check
-from asvfi.solver import refinement, rounds
+from asvfi.solver import rounds
+from asvfi.solver.effort import allowed_effort
 from asvfi.solver.sizes import FULL, Estimate, Shape, Sizes
 
 # Each parallel stage's share of a case's estimated time. A pilot round costs a fraction of a later one.
@@ -75,7 +76,7 @@ def _with_room_to_refine(step: Step, case: Case, model: Equations, memory_bytes:
         Sizes.of(shape, case.method, case.solver, level).estimate(shape, nodes, case.accuracy, case.sectors)
         for level in range(FULL, FULL + _MOST_LEVELS)
     ]
-    effort = refinement.allowed_effort(case, shape, levels[0].seconds, math.inf)
+    effort = allowed_effort(case, shape, levels[0].seconds, math.inf)
     seconds = case.accuracy.time_limit or effort
     fitting = [one.memory_bytes for one in levels if one.seconds <= seconds and one.memory_bytes <= memory_bytes]
     return step.model_copy(update={"extra_seconds": seconds, "memory_bytes": max([step.memory_bytes, *fitting])})

@@ -18,8 +18,8 @@ from asvfi.solver import checkpoints
 from asvfi.solver.checkpoints import Variables, scalars
 from asvfi.solver.diagnosis import convex_state, explain_failures
 from asvfi.solver.lookahead import LEAST_CLAIM, Lookahead
+from asvfi.solver.measurement import measure
 from asvfi.solver.records import Candidate
-from asvfi.solver.refinement import measure
 
 BINS = np.arange(-16, 1.01, 0.25)
 """Edges of the histogram of log10 Euler errors."""

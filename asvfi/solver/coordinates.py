@@ -11,8 +11,8 @@ from asvfi.solver.sizes import Sizes
 from asvfi.solver.subspace import LEAST_TRIAL_TERMS, REACH, Trial
 from asvfi.value.axis import Array, Axis
 from asvfi.value.function import ValueFunction
-from asvfi.value.prior import SMALLEST_NOISE
 from asvfi.value.lifting import Loadings
+from asvfi.value.prior import SMALLEST_NOISE
 
 LEAST_POWER = 0.02
 """Below this a power is as good as a logarithm."""

@@ -29,6 +29,26 @@ MOST_BRANCHES = 8
 
 
 @dataclass(frozen=True)
+class Plan:
+    """Each start has so many `branches`, which are measured there and in period `later`, and go `ahead` periods more.
+
+    Paths that are `drifting` end where the fit no longer even extrapolates. If `priced`, they draw their shocks by the
+    state prices once they are apart.
+    """
+
+    starts: States
+    branches: int
+    later: int
+    ahead: int
+    drifting: bool
+    priced: bool
+
+    @property
+    def periods(self) -> int:
+        return self.later + self.ahead
+
+
+@dataclass(frozen=True)
 class Paths:
     """This rank's paths. Rows run over its starts, then over the `branches` of each, and then over the `periods`.
 
@@ -63,37 +83,26 @@ class Paths:
         return (np.arange(len(self))[:, None] * self.branches * self.periods + np.array([0, self.later])).ravel()
 
 
+def spare_states(bellman: Bellman, fitted: ValueFunction) -> float:
+    """How many maximisations are cheap."""
+    model, basis, nodes = bellman.model, fitted.basis, len(bellman.rule)
+    numbers = nodes * (model.sectors * (len(basis.lifting) + OTHER_NUMBERS) + len(basis) * bool(basis.dimension))
+    return SPARE_NUMBERS / (numbers + border_rows(model, fitted, bellman.rule) ** 2 * model.linked)
+
+
 def path_counts(bellman: Bellman, fitted: ValueFunction, least: int, periods: int) -> tuple[int, int]:
     """The starts, and the branches of each."""
     sectors, rule = bellman.model.sectors, bellman.rule
-    numbers = len(rule) * sectors * (len(fitted.basis.lifting) + OTHER_NUMBERS) + len(rule) * len(fitted.basis) * bool(
-        fitted.basis.dimension
-    )
-    numbers += border_rows(bellman.model, fitted, rule) ** 2 * bellman.model.linked
-    paths = max(least, int(min(SPARE_NUMBERS / numbers / periods, MOST_PATHS)))
+    paths = max(least, int(min(spare_states(bellman, fitted) / periods, MOST_PATHS)))
     if len(rule) == 1:
         return max(least, min(paths, MOST_CERTAIN_PATHS)), 1
     branches = max(min(paths // LEAST_STARTS, MOST_BRANCHES) // 2 * 2, 1 + (sectors < MANY_SECTORS))
     return max(paths // branches, least), branches
 
 
-def simulated(
-    bellman: Bellman,
-    fitted: ValueFunction,
-    starts: States,
-    mine: Array,
-    branches: int,
-    periods: int,
-    later: int,
-    drifting: bool,
-    priced: bool,
-    rng: np.random.Generator,
-) -> Paths:
-    """Branches are antithetic pairs. Those of every second start stay together until `later`.
-
-    Paths that are `drifting` end where the fit no longer even extrapolates. If `priced`, they draw their shocks by the
-    state prices once they are apart.
-    """
+def simulated(bellman: Bellman, fitted: ValueFunction, plan: Plan, mine: Array, rng: np.random.Generator) -> Paths:
+    """Branches are antithetic pairs. Those of every second start stay together until `later`."""
+    starts, branches, periods, later = plan.starts, plan.branches, plan.periods, plan.later
     rows = (branches * mine[:, None] + np.arange(branches)).ravel()
     draw, drawn = random_shocks(bellman.model, len(starts) * branches, rng), list[dict[str, Array]]()
     weights = np.ones((len(rows), periods))
@@ -106,7 +115,7 @@ def simulated(
         source = np.where(together, rows - rows % branches, rows - rows % branches % 2)
         sign = np.where(together, 1, 1 - 2 * (rows % branches % 2))[:, None]
         found = {name: sign * values[source] for name, values in draw(period).items()}
-        if priced:
+        if plan.priced:
             feared, weight = priced_shocks(bellman, fitted, states, choice.controls, partial(own_draw, period))
             weights[~together, period] = weight[~together]
             found = {name: np.where(together[:, None], found[name], feared[name]) for name in found}
@@ -117,12 +126,12 @@ def simulated(
     for states, choice in walk(bellman.rough(), fitted, starts[rows // branches], periods, shocks, going):
         visited.append(states)
         chosen.append(choice)
-        if drifting and len(visited) > later:
+        if plan.drifting and len(visited) > later:
             going &= trusted(bellman, fitted, states)
     order = np.arange(periods * len(rows)).reshape(periods, len(rows)).T.ravel()
     realised = {name: np.concatenate([one[name] for one in drawn])[order] for name in drawn[0]}
     made = States.join(visited)[order], Choice.join(chosen)[order]
-    return Paths(*made, realised, weights.ravel(), branches, periods, later, drifting)
+    return Paths(*made, realised, weights.ravel(), branches, periods, later, plan.drifting)
 
 
 def drifts(bellman: Bellman, visited: States, chosen: Choice, periods: int) -> bool:

@@ -19,7 +19,7 @@ from asvfi.models.equations import Array, States
 from asvfi.parallel import World
 from asvfi.settings import AccuracySettings
 from asvfi.solver.design import DOUBT_FACTOR, extrapolates, own_coordinates, priced_paths
-from asvfi.solver.error_paths import Paths, drifts, path_counts, simulated
+from asvfi.solver.error_paths import Paths, Plan, drifts, path_counts, simulated, spare_states
 from asvfi.solver.nodes import checking_rungs
 from asvfi.value.function import ValueFunction
 from asvfi.value.regression import widths
@@ -39,6 +39,11 @@ LENGTHENING = (2.0, 4.0)
 HOPELESS = 1e-2
 """An error this large needs no longer paths."""
 FINER_SHARE = 1 / 8
+CLOSER_STARTS, CLOSER_GAIN, MOST_CLOSER_BRANCHES = 32, 4, 128
+"""A closer look has so many starts a region, with at least this many times the branches, and at most that many."""
+CLOSER_TAIL, LEAST_CLOSER_PERIODS = 0.1, 8
+CLOSER_SPARE, CLOSER_ROUND = 20, 6
+"""Its maximisations are so many times the cheap ones, or the round's states."""
 SMALLEST_SIZE = 1e-3
 """A control that is zero throughout is measured against this share of its scale."""
 
@@ -61,6 +66,8 @@ class Lookahead:
     """The period in which the errors on the paths are measured."""
     fading: float = np.nan
     """The share of an error that passes back a period. It is NaN with a horizon, and where paths drift."""
+    priced: bool = False
+    """Whether the paths had to follow the state prices."""
     share_left: float = 1.0
     """The share of the fit's own error that an extended path leaves."""
 
@@ -148,24 +155,12 @@ def relative_errors(bellman: Bellman, used: Array, true: Array, checks: Array, b
 
 
 def _look(
-    bellman: Bellman,
-    fitted: ValueFunction,
-    least: int,
-    later: int,
-    ahead: int,
-    drifting: bool,
-    priced: bool,
-    seed: int,
-    world: World,
+    bellman: Bellman, fitted: ValueFunction, plan: Plan, least: int, rng: np.random.Generator, world: World
 ) -> tuple[Lookahead, float]:
-    """The errors from paths that go `ahead` periods beyond period `later`, and their median tail."""
-    model, rng, periods = bellman.model, np.random.default_rng([seed, 1000]), later + ahead
-    count, branches = path_counts(bellman, fitted, least, periods)
-    starts, mine = (
-        draw_states(model, own_coordinates(bellman.box, fitted), count, rng),
-        np.arange(count)[world.share(count)],
-    )
-    paths = simulated(bellman, fitted, starts, mine, branches, periods, later, drifting, priced, rng)
+    """The errors, with a path from each of the first `least` starts, and the paths' median tail."""
+    model, count, branches, periods = bellman.model, len(plan.starts), plan.branches, plan.periods
+    mine = np.arange(count)[world.share(count)]
+    paths = simulated(bellman, fitted, plan, mine, rng)
 
     finer = bellman.under(checking_rungs(bellman))
     checked = int(np.sum(mine < max(2, FINER_SHARE * count))) * (len(bellman.rule) > 1)
@@ -187,7 +182,7 @@ def _look(
 
     kept = (paths.measured[::2][mine < least, None] + np.arange(periods)).ravel()
     visited = States(world.concatenate(paths.states.own[kept]), world.concatenate(paths.states.shared[kept]))
-    found = Lookahead(means, largest, visited, paths.choice[kept].gathered(world), periods, later=later)
+    found = Lookahead(means, largest, visited, paths.choice[kept].gathered(world), periods, later=plan.later)
     return found, float(np.median(world.concatenate(np.concatenate(tails))))
 
 
@@ -197,11 +192,19 @@ def look_ahead(
     """Paths start over the box, and are measured there and a third of the way along, or after `burn_in` periods."""
     beta, later = float(bellman.model.discount(bellman.box.centre(1, 1))[0]), max(settings.periods // 3, burn_in)
     ahead = max(settings.periods - settings.periods // 3, min(int(HORIZON_SHARE / (1 - beta)), MOST_PERIODS))
-    first, tail = _look(bellman, fitted, settings.paths, later, ahead, False, False, seed, world)
+
+    def look(drifting: bool, priced: bool) -> tuple[Lookahead, float]:
+        rng = np.random.default_rng([seed, 1000])
+        count, branches = path_counts(bellman, fitted, settings.paths, later + ahead)
+        starts = draw_states(bellman.model, own_coordinates(bellman.box, fitted), count, rng)
+        plan = Plan(starts, branches, later, ahead, drifting, priced)
+        return _look(bellman, fitted, plan, settings.paths, rng, world)
+
+    first, tail = look(False, False)
     found, drifting, averse, starts = first, False, bellman.rule.distorts, slice(None, None, first.periods)
     priced = priced_paths(bellman, fitted, first.visited[starts], first.chosen[starts])
     if priced:
-        found, tail = _look(bellman, fitted, settings.paths, later, ahead, averse, True, seed, world)
+        found, tail = look(averse, True)
     while True:
         if not drifting and drifts(bellman, found.visited, found.chosen, found.periods):
             drifting = not extrapolates(bellman, fitted)
@@ -209,6 +212,37 @@ def look_ahead(
         if tail <= wanted or ahead >= MOST_PERIODS or not found.error < HOPELESS:
             break
         ahead = int(min(np.clip(np.log(wanted) / np.log(min(tail, LONGEST_TAIL)), *LENGTHENING) * ahead, MOST_PERIODS))
-        found, tail = _look(bellman, fitted, settings.paths, later, ahead, drifting or averse, priced, seed, world)
-    unseen, fading = 1 / (1 - min(tail, LONGEST_TAIL)), np.nan if drifting else tail ** (1 / ahead)
-    return replace(first, means=found.means * unseen, largest=found.largest * unseen, fading=fading)
+        found, tail = look(drifting or averse, priced)
+    fading = np.nan if drifting else tail ** (1 / ahead)
+    return replace(_restated(first, found, tail), fading=fading, priced=priced)
+
+
+def _restated(first: Lookahead, found: Lookahead, tail: float) -> Lookahead:
+    """The `first` paths with the errors that were `found`, and with what comes from beyond their paths' ends."""
+    seen = 1 - min(tail, LONGEST_TAIL)
+    return replace(first, means=found.means / seen, largest=found.largest / seen)
+
+
+def look_closer(
+    bellman: Bellman, fitted: ValueFunction, first: Lookahead, trained: int, seed: int, world: World
+) -> Lookahead:
+    """The errors once more, from many short paths, with about the work of a round on so many `trained` states.
+
+    The residual swings about zero at a kink, so its sum along a few paths can be mostly noise. Where paths drift, or
+    where too few more can be afforded, the `first` errors stand.
+    """
+    if len(bellman.rule) == 1 or not first.fading < 1:
+        return first
+    periods = np.log(CLOSER_TAIL) / np.log(max(first.fading, CLOSER_TAIL))
+    ahead = int(np.clip(periods, LEAST_CLOSER_PERIODS, first.periods - first.later))
+    states = max(CLOSER_SPARE * spare_states(bellman, fitted), CLOSER_ROUND * trained)
+    branches = min(int(states / ahead / CLOSER_STARTS / 4) * 2, MOST_CLOSER_BRANCHES)
+    if branches < CLOSER_GAIN * path_counts(bellman, fitted, 1, first.periods)[1]:
+        return first
+    rng, age = np.random.default_rng([seed, 1004]), np.arange(len(first.visited)) % first.periods
+    on_paths = np.resize(np.argsort(np.where(age < first.later, np.inf, age), kind="stable"), CLOSER_STARTS)
+    in_box = draw_states(bellman.model, own_coordinates(bellman.box, fitted), CLOSER_STARTS, rng)
+    starts = States.join([in_box, first.visited[on_paths]])[np.arange(2 * CLOSER_STARTS).reshape(2, -1).T.ravel()]
+    plan = Plan(starts, branches, 0, ahead, bellman.rule.distorts, first.priced)
+    found, tail = _look(bellman, fitted, plan, 0, rng, world)
+    return _restated(first, replace(found, means=found.means[-len(first.means) :]), tail)

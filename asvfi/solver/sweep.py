@@ -130,7 +130,7 @@ class Sweeper(Sweeps):
     def __init__(
         self, bellman: Bellman, start: ValueFunction, sample: Sample, world: World, gram: Array | None = None
     ) -> None:
-        """`gram` is the normal matrix, if it is at hand. On one rank it is summed as the first fit's is, to the digit."""
+        """`gram` is the normal matrix, if it is at hand. One rank sums it as the first fit does, to the digit."""
         super().__init__(bellman, start, sample.states, sample.weights, world)
         if gram is None:
             with self.shared():

@@ -9,7 +9,7 @@ import pytest
 
 import asvfi
 from asvfi import api
-from asvfi.solver import refinement, rounds
+from asvfi.solver import effort, rounds
 from asvfi.solver.sizes import FULL
 from benchmarks import gallery
 from tests.solver.economies import ramsey, ramsey_error
@@ -48,7 +48,7 @@ def test_a_target_out_of_reach_ends_when_the_error_stops_falling():
 
 def test_no_round_starts_once_the_time_is_used_up(planned, monkeypatch):
     """Each reading of the clock takes a minute."""
-    monkeypatch.setattr(refinement, "time", SimpleNamespace(monotonic=count(0, 60).__next__))
+    monkeypatch.setattr(effort, "time", SimpleNamespace(monotonic=count(0, 60).__next__))
     levels, sample = [], rounds.next_sample
     monkeypatch.setattr(rounds, "next_sample", lambda *given: levels.extend(given[2:3]) or sample(*given))
     none = solve(target=1e-16, time_limit=30).dataset
