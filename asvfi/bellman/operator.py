@@ -395,5 +395,5 @@ class Bellman:
         for s in model.tied_states:
             gradient[:, s] = shared_out(gradient[:, s])
         value = at.objective + ((at.prices + newton.prices / 2) * at.constraints).sum(axis=1) + total(gains).sum(axis=1)
-        solved = newton.concave & np.isfinite(gradient).all(axis=(1, 2))
+        solved = newton.concave & np.isfinite(gradient).all(axis=(1, 2)) & np.isfinite(controls).all(axis=(1, 2))
         return Choice(controls, at.prices + newton.prices, value, gradient, solved, ~solved), following

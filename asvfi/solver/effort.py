@@ -41,12 +41,16 @@ class Effort:
     def __init__(self, case: Case, planned: Candidate, world: World) -> None:
         self._case, self._shape, self._world = case, Shape.of(planned.bellman.model), world
         self._began = self._decided = time.monotonic()
-        self._nodes, self._pace = len(planned.bellman.rule), 1.0
-        self._usual = allowed_effort(case, self._shape, self._cost(FULL), 0.0)
+        self._pace = 1.0
+        self.rule = planned.bellman.rule
+        """The quadrature that the next round is expected to have."""
+        self._planned = self._cost(FULL)
+        self._usual = allowed_effort(case, self._shape, self._planned, 0.0)
         self._spent = sum(map(self._cost, range(planned.level + 1)))
 
     def _cost(self, level: int) -> float:
-        return Sizes.of(self._shape, self._case.method, self._case.solver, level).seconds(self._shape, self._nodes)
+        sizes = Sizes.of(self._shape, self._case.method, self._case.solver, level)
+        return sizes.seconds(self._shape, len(self.rule), self.rule.rungs.joint)
 
     def is_unusual(self, level: int) -> bool:
         """Whether a round at this level takes more than an error at the target would be allowed."""
@@ -57,7 +61,7 @@ class Effort:
         if (limit := self._case.accuracy.time_limit) is not None:
             self._decided = time.monotonic()
             return not self._world.broadcast(self._decided - self._began + self._pace * self._cost(level) > limit)
-        allowed = allowed_effort(self._case, self._shape, self._cost(FULL), error if accepted else np.inf)
+        allowed = allowed_effort(self._case, self._shape, self._planned, error if accepted else np.inf)
         if error * gain**2 <= ACCEPTABLE < error:
             allowed *= EXTRA_EFFORT
         elif best.has_coupled_kinks and error > ACCEPTABLE:  # it falls too slowly to be mended
@@ -67,5 +71,6 @@ class Effort:
     def spend(self, level: int, made: Candidate) -> None:
         """On a round at this level. Later ones are taken to have the nodes of the candidate that it `made`."""
         self._spent += self._cost(level)
-        self._nodes = len(made.bellman.rule)
+        self.rule = made.bellman.rule
+        self._planned = self._cost(FULL)
         self._pace = (time.monotonic() - self._decided) / self._cost(level)

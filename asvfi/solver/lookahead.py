@@ -38,7 +38,8 @@ LEAST_CLAIM = 1e-6
 LENGTHENING = (2.0, 4.0)
 HOPELESS = 1e-2
 """An error this large needs no longer paths."""
-FINER_SHARE = 1 / 8
+FINER_SHARE, FINER_NODES = 1 / 8, 5
+"""That share of the starts is checked under the finer rule, or less if it has over so many times the nodes."""
 CLOSER_STARTS, CLOSER_GAIN, MOST_CLOSER_BRANCHES = 32, 4, 128
 """A closer look has so many starts a region, with at least this many times the branches, and at most that many."""
 CLOSER_TAIL, LEAST_CLOSER_PERIODS = 0.1, 8
@@ -163,7 +164,8 @@ def _look(
     paths = simulated(bellman, fitted, plan, mine, rng)
 
     finer = bellman.under(checking_rungs(bellman))
-    checked = int(np.sum(mine < max(2, FINER_SHARE * count))) * (len(bellman.rule) > 1)
+    share = FINER_SHARE * min(FINER_NODES * len(bellman.rule) / len(finer.rule), 1)
+    checked = int(np.sum(mine < max(2, share * count))) * (len(bellman.rule) > 1)
     true, checks = np.full((2, len(mine) * 2, len(model.unknowns), model.sectors), np.nan)
     size, tails = max(1, finer.states_held(fitted) // (branches * periods)), [np.zeros(0)]
     for first in range(0, len(mine), size):

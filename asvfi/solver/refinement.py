@@ -113,7 +113,11 @@ def refine(
             if not going or (final is not best and final.error <= ACCEPTABLE):
                 return replace(final.candidate, tally=now.last.tally), final.errors
         try:
-            candidate = stages.complete(case, rounds.next_sample(case, now.last, level, world), world, say)
+            training = rounds.next_sample(case, now.last, level, world)
+            if training.bellman.rule.rungs.joint > effort.rule.rungs.joint:  # many times the work: decide again
+                effort.rule = training.bellman.rule
+                continue
+            candidate = stages.complete(case, training, world, say)
         except SolverError:
             now.add_failure()
         else:

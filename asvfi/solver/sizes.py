@@ -169,13 +169,14 @@ class Sizes:
         """The states that a smaller basis is tried on: twice its share."""
         return max(2 * self.states * terms // self.terms, LEAST_STATES)
 
-    def seconds(self, shape: Shape, nodes: int) -> float:
-        """About what a round of this size takes on one core. `nodes` counts those of the quadrature."""
+    def seconds(self, shape: Shape, nodes: int, joint: bool = False) -> float:
+        """About what a round of this size takes on one core, under a rule of so many nodes that may be `joint`."""
         if shape.horizon:
-            return PERIOD_SHARE * shape.horizon * self.seconds(replace(shape, horizon=0), nodes)
+            return PERIOD_SHARE * shape.horizon * self.seconds(replace(shape, horizon=0), nodes, joint)
         if self.by_sector:
             border = (shape.priced + 2 * shape.sectors) ** 2
-            work = [1, border, shape.sectors * self.terms**2, (nodes - 1) * shape.sectors * self.members]
+            on_nodes = (nodes - 1) * shape.sectors * (self.terms if joint else self.members)
+            work = [1, border, shape.sectors * self.terms**2, on_nodes]
             return SECONDS[0] + self.states * float(np.dot(SECTOR_SECONDS, work))
         members, inputs = min(self.members, self.terms), shape.own * shape.sectors
         lifting = self.states * nodes * shape.sectors * (members + 8 * self.features * shape.own)
