@@ -1,6 +1,6 @@
 """Solve 100 random calibrations and ranges with default settings, and hold each claimed error against the true one.
 
-    python benchmarks/trial.py [--only INDEX_OR_MODEL ...] [--stop-after SECONDS]
+    python benchmarks/trial.py [--only INDEX_OR_MODEL ...] [--seed N] [--stop-after SECONDS]
 
 trial.json holds the draws, over the models of textbook.py and examples/ and the built-in `growth`. Parameters were
 drawn over ordinary values, from a fixed seed. Ranges are narrow, usual or wide around the steady state, or
@@ -104,12 +104,11 @@ def true_errors(index, solution):
     return worst, float(errors[worst].mean()), float(errors[worst].max())
 
 
-def attempt(index):
+def attempt(index, seed=0):
     """Whether the draw is solved, whether it then understates its error, and its line."""
-    keywords, solve = load(index)[0], asvfi.solve
-    began = time.process_time()
+    keywords, began = load(index)[0], time.process_time()
     try:
-        solution = solve(**keywords)
+        solution = asvfi.solve(**keywords, seed=seed)
         seconds = time.process_time() - began
         control, mean, largest = true_errors(index, solution)
     except Exception as error:
@@ -128,6 +127,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", nargs="+", default=[], metavar="INDEX_OR_MODEL")
     parser.add_argument("--stop-after", type=float, default=np.inf, metavar="SECONDS", help="start no draw after this")
+    parser.add_argument("--seed", type=int, default=0, help="the solver's")
     arguments = parser.parse_args()
     labels = [{str(index), draw["model"]} for index, draw in enumerate(DRAWS)]
     if unknown := set(arguments.only).difference(*labels):
@@ -138,7 +138,7 @@ def main():
     for index in chosen:
         if time.monotonic() - began > arguments.stop_after:
             break
-        draw, (is_solved, understates, line) = DRAWS[index], attempt(index)
+        draw, (is_solved, understates, line) = DRAWS[index], attempt(index, arguments.seed)
         tried, solved, understated = tried + 1, solved + is_solved, understated + understates
         kind = draw["kind"] + (", units" if draw["units"] else "")
         print(f"{index:2} {draw['model']:14} {draw['sectors']:2} {kind:17} {line}", flush=True)

@@ -47,6 +47,8 @@ POLE_MARGIN = 3.0
 """Or at this many times the distance from a pole at which its logarithm gives way to a parabola."""
 DOUBTFUL, DOUBT_FACTOR = 0.02, 5.0
 """It also ends beyond the fit's axes at a residual above this, and so many times the usual one."""
+SPURIOUS_FACTOR = 100.0
+"""A maximum beyond `TRUSTED` is spurious if its residual is doubtful, and so many times the usual one."""
 BEYOND, HOLDS = 1.05, 1e-6
 """A fit extrapolates if its residual is below the second where its coordinates are the first."""
 INSIDE_WEIGHT = 0.1
@@ -116,6 +118,19 @@ def doubts(fitted: ValueFunction, states: States, choice: Choice) -> Array:
             weights[choice.solved] = point_weights(axes, choice.gradient[choice.solved])
         residual = (choice.gradient - fitted.gradient(states.own, states.shared)) * widths(axes)
         return weights * np.sqrt(np.mean(residual**2, axis=(1, 2)))
+
+
+def spurious(bellman: Bellman, fitted: ValueFunction, states: States, choice: Choice) -> Array:
+    """Where (points,) a maximum lies far beyond the fit's data, and its gradient is at odds with the fit's.
+
+    A fit can have any shape out there, and one such maximum among the data would spoil the next fit everywhere.
+    """
+    if not choice.solved.any():
+        return choice.solved
+    doubt = doubts(fitted, states, choice)
+    with np.errstate(all="ignore"):
+        far = ~trusted(bellman, fitted, bellman.model.advance(states, choice.controls))
+    return np.asarray(far & (doubt > max(DOUBTFUL, SPURIOUS_FACTOR * np.nanmedian(doubt))))
 
 
 def extrapolates(bellman: Bellman, fitted: ValueFunction) -> bool:

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from asvfi.bellman.choice import Choice
+from asvfi.bellman.choice import Choice, assign
 from asvfi.bellman.operator import Bellman
 from asvfi.models.equations import Equations
 from asvfi.parallel import World
 from asvfi.settings import Case
 from asvfi.solver import induction
 from asvfi.solver.approximation import Approximation, approximate
-from asvfi.solver.design import doubts
+from asvfi.solver.design import doubts, spurious
 from asvfi.solver.diagnosis import explain_failures
 from asvfi.solver.fitting import Sample
 from asvfi.solver.iteration import PLANNED_RESIDUAL_SHARE, RESIDUAL_SHARE, WORSE, Iteration, Loop, Progress, Stopping
@@ -41,6 +41,8 @@ def gradients(training: Training, world: World) -> Choice:
     if bellman.model.declaration.horizon:  # they serve only as a start for the backward pass
         return (near or bellman.rough().choose(training.start, mine)).gathered(world)
     choice = bellman.choose(training.start, mine, near).gathered(world)
+    wrong = spurious(bellman, training.start, states, choice)
+    assign(choice, wrong, Choice.blank(bellman.model, wrong.sum()), slice(None))
     if (failed := int((~choice.solved).sum())) > MOST_FAILURES * len(states):
         cause = explain_failures(bellman, training.start, states, choice, "training states")
         raise SolverError(cause, training.tally.plus(0, failed, 0))

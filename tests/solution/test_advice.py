@@ -14,7 +14,7 @@ REFUSALS = asvfi.InputError, asvfi.NotSolvedError
 
 @pytest.mark.parametrize(
     "reward",
-    [z * k + 2 * k**2 - i**2 / 2, z * k + i**2 / 2],
+    [pytest.param(z * k + 2 * k**2 - i**2 / 2, marks=pytest.mark.slow), z * k + i**2 / 2],
     ids=["in the state", "in the control"],
 )
 def test_a_problem_that_is_not_concave(reward):

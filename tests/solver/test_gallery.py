@@ -23,7 +23,7 @@ LIMITS = {
 
 
 @pytest.mark.parametrize(
-    "name", slow_but(LIMITS, *LIMITS.keys() - {"resale", "resale_split", "stocks", "growth_spread"})
+    "name", slow_but(LIMITS, *LIMITS.keys() - {"resale", "resale_split", "stocks", "storage", "growth_spread"})
 )
 def test_the_policy_is_the_true_one_and_its_error_is_not_understated(name):
     found, (mean, largest) = gallery.run(name), LIMITS[name]

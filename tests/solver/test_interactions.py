@@ -9,6 +9,9 @@ from sympy import Eq, exp, log, symbols
 
 import asvfi
 from asvfi import Control, Model, State
+from asvfi.bellman.box import draw_states
+from asvfi.settings import Case
+from asvfi.solver import rounds
 from tests.marks import slow_but
 from tests.solver import interacting
 
@@ -93,3 +96,38 @@ def test_golosov_hassler_krusell_and_tsyvinski():
     in_goods = -solution.marginal_value(**at)["carbon"] * policy["consumption"]
     np.testing.assert_allclose(in_goods, cost * produced, rtol=1e-7)
     np.testing.assert_allclose(policy["energy"], nu / (beta * cost), rtol=1e-7)
+
+
+def long_plosser(returns, low, high):
+    """Six sectors, each of which makes its capital from what all of them save."""
+    k, z, c, e, shares = symbols("k z c e shares")
+    return Model(
+        parameters={shares: np.random.default_rng(0).dirichlet(np.ones(6), 6).tolist()},
+        states={k: State(low, high), z: State(-0.1, 0.1)},
+        controls={c: Control(lower=0, guess=0.6)},
+        shocks=[e],
+        reward=log(c),
+        transition={
+            k: 0.9 * k + 0.3 * exp(returns * asvfi.linked(shares, log(exp(z) * k**0.35 - c))),
+            z: 0.8 * z + 0.02 * e,
+        },
+        discount=0.96,
+    )
+
+
+@pytest.mark.slow
+def test_a_rule_over_all_shocks_is_not_taken_for_a_small_gain():
+    """It has 32 times the nodes."""
+    solution = asvfi.solve(long_plosser(0.7, 0.8, 2), sectors=6)
+    assert not solution.bellman.rule.rungs.joint
+    assert solution.errors["policy_error"] < 3e-4
+
+
+def test_a_maximum_at_the_edge_of_the_domain_is_not_solved_without_its_aggregate():
+    """With constant returns, rich economies save nothing, and a last small step can cross to the log of a negative."""
+    case = Case(sectors=6)
+    training = rounds.first_sample(case, rounds.declare(case, long_plosser(1, 0.5, 2.5)))
+    states = draw_states(training.bellman.model, training.box, 2000, np.random.default_rng(0))
+    choice = training.bellman.choose(training.start, states)
+    assert not choice.solved.all()
+    assert np.isfinite(choice.controls[choice.solved]).all()

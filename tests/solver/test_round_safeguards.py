@@ -102,6 +102,7 @@ SAFEGUARDS = {
     "rate limits: no fall": (TIME_TO_BUILD, 5e-2, (Prior, "tuned", any_rate)),
     "rate limits: a capped rise": (COUNTRIES, 1e-6, (approximation, "MOST_RISE", np.inf)),
     "exact quadratic": (AK, 1e-9, (approximation, "EXACT", 0.0)),
+    "spurious maxima": (OPEN_ECONOMY, 1e-4, (design, "SPURIOUS_FACTOR", np.inf)),
     "discarded round": (OPEN_ECONOMY, 1e-4, (iteration.Loop, "run", unnoticed_divergence)),
 }
 """The case, the limit on its true error, and what switches the safeguard off."""

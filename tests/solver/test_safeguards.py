@@ -22,6 +22,7 @@ from asvfi.solver.sweep import Sweeper
 from asvfi.value import axis
 from benchmarks import trial
 from tests.bellman.test_border import maximises_under_many_constraints
+from tests.marks import slow_but
 from tests.solver.economies import c, k, ramsey
 
 POINTS = np.linspace(-1, 1, 20)
@@ -167,7 +168,7 @@ SAFEGUARDS = {
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("name", SAFEGUARDS)
+@pytest.mark.parametrize("name", slow_but(SAFEGUARDS, *SAFEGUARDS.keys() - {"Murty's rule"}))
 def test_a_case_needs_it(name, monkeypatch):
     comes_out_right, removal = SAFEGUARDS[name]
     assert comes_out_right()

@@ -144,6 +144,7 @@ def assert_published(found, name):
 
 
 @public_data
+@pytest.mark.slow
 def test_onera(steps):
     found = steps.start(
         table=DATA / "ONERA-M6.txt",

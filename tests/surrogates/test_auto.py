@@ -158,6 +158,7 @@ def test_a_few_gradients_of_many_inputs_suffice(count):
     np.testing.assert_allclose(fitted.predict(X[count:]), y[count:], rtol=1e-2)
 
 
+@pytest.mark.slow
 @seeds
 def test_a_gp_on_more_gradients_than_it_can_hold_knows_its_error(seed):
     X = np.random.default_rng(seed).random((1200, 12))

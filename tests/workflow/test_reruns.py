@@ -14,6 +14,7 @@ import xarray as xr
 import asvfi
 from asvfi import storage
 from asvfi.settings import SolverSettings
+from tests.marks import slow_but
 
 ROOT = Path(__file__).parents[2]
 ROUNDS = SolverSettings().rounds
@@ -138,7 +139,7 @@ def test_a_higher_cap_keeps_the_work_of_every_round(first, solved):
     assert resumed(solved) == [True] * ROUNDS
 
 
-@pytest.mark.parametrize("records", ["kept", "lost"])
+@pytest.mark.parametrize("records", slow_but(["kept", "lost"], "lost"))
 def test_another_parameter_starts_afresh(first, solved, records):
     if records == "lost":
         shutil.rmtree(solved.folder / ".snakemake")
@@ -147,6 +148,7 @@ def test_another_parameter_starts_afresh(first, solved, records):
     assert abs(next_capital(solved) / next_capital(first) - 1).max() > 1e-3
 
 
+@pytest.mark.slow
 def test_a_change_to_the_solver_starts_afresh_and_one_elsewhere_does_not(solved):
     copy = solved.folder / "patch"
     for name in "asvfi", "workflow":
@@ -178,7 +180,9 @@ def test_an_input_made_with_other_settings_is_never_used(solved):
     assert "made with other settings" in solved.run(*only_iterate, status=1, seed=1)
 
 
-@pytest.mark.parametrize("name", ["solution.nc", "candidate.nc", f"round{ROUNDS - 1}/candidate.nc"])
+@pytest.mark.parametrize(
+    "name", slow_but(["solution.nc", "candidate.nc", f"round{ROUNDS - 1}/candidate.nc"], "solution.nc")
+)
 def test_a_truncated_file_is_made_again_while_a_reader_holds_the_results(first, solved, name):
     path = solved.results / "lifted/1" / name
     path.write_bytes(path.read_bytes()[:2000])
