@@ -48,9 +48,19 @@ def test_envelope_gradient_and_policy_response_match_finite_differences(name):
     np.testing.assert_allclose((up.value - down.value) / 2e-4 / size, slope / size, atol=1e-6)
 
     investment = (up.controls - down.controls)[:, -1] / 2e-4
-    pulled = np.einsum("nrsd,nsd->nr", response.source, direction)
-    predicted = np.einsum("ntsd,nsd->ntd", response.own, direction) + np.einsum("nrtd,nr->ntd", response.spread, pulled)
-    np.testing.assert_allclose(predicted[:, -1], investment, atol=5e-3)
+    np.testing.assert_allclose(response.times(direction)[0][:, -1], investment, atol=5e-3)
+
+
+@pytest.mark.parametrize("name", ["eight sectors", "two states and a common shock"])
+def test_the_tangent_is_a_far_better_start_than_the_choice_itself(name):
+    bellman, fitted, states = setting(name)
+    moved = nudged(states, np.random.default_rng(1).standard_normal(states.own.shape), 1e-3)
+    tangent, true = bellman.tangent(fitted, states), bellman.choose(fitted, moved)
+    for part in "controls", "prices":
+        near, far = (
+            np.abs(getattr(one, part) - getattr(true, part)).max() for one in (tangent.at(moved), tangent.choice)
+        )
+        assert near < 0.05 * far
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name != "a floor"])

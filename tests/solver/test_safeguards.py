@@ -93,6 +93,18 @@ def settles(model, sectors, spoil, sweeps):
     return progress.outcome == "converged" and len(progress.history) <= sweeps
 
 
+def test_a_prior_with_far_too_much_noise_costs_little(monkeypatch):
+    *inputs, fit = first_fit("growth", 3)
+    noisy = replace(fit, prior=replace(fit.prior, noise=1e3 * fit.prior.noise))
+
+    def residual(start):
+        return stages.iterate(*inputs, start, World()).progress.residual
+
+    assert residual(noisy) < 3 * residual(fit)
+    monkeypatch.setattr(iteration, "NOISE_FACTOR", np.inf)
+    assert residual(noisy) > 3 * residual(fit)
+
+
 def solves(draw, limit):
     """Whether a draw of the trial is solved to within this true error by the planned rounds."""
     solution = asvfi.solve(**trial.load(draw)[0], accuracy={"target": 1e-3})
