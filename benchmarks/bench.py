@@ -38,7 +38,8 @@ GROUPS = {
 }
 """Each is a module whose `measure(small)` yields rows and figures. An option for one group is its second argument."""
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-PEERS = ("casadi", "scikit-learn", "smt", "pygpc", "quantecon")
+PEERS = ("casadi", "scikit-learn")
+OTHER_PEERS = Path(__file__).with_name("peers.txt")
 
 
 @click.command(help=__doc__)
@@ -55,7 +56,8 @@ def main(groups, small, output, **options):
             raise click.UsageError("dolo_peer needs --dolo PYTHON RBC_YAML")
         click.echo(f"Left out for want of --dolo: {titles.pop('dolo_peer')}", err=True)
     machine = f"{psutil.cpu_count()} {platform.machine()} cores, {psutil.virtual_memory().total / 1e9:.0f} GB"
-    peers = ", ".join(f"{name} {version(name)}" for name in PEERS)
+    pinned = [line.replace("==", " ") for line in OTHER_PEERS.read_text().splitlines() if not line.startswith("#")]
+    peers = ", ".join([*(f"{name} {version(name)}" for name in PEERS), *pinned])
     output.parent.mkdir(parents=True, exist_ok=True)
     for name in titles:
         group = import_module(name)  # First, since the limit reaches only libraries that are loaded.

@@ -8,9 +8,8 @@ import runpy
 from pathlib import Path
 
 import numpy as np
-import scipy.sparse
+import peers
 from measuring import Figure, Row, timed
-from quantecon.markov import DiscreteDP
 
 import asvfi
 
@@ -25,29 +24,16 @@ def _states(points):
     return capital, (capital[:, None] ** ALPHA * LEVELS).ravel()
 
 
-def _peer(points):
-    """Consumption at each grid point and level."""
-    (capital, output), count = _states(points), len(LEVELS)
-    state, action = np.nonzero(output[:, None] > capital)
-    rows = (MOVES / MOVES.sum(axis=1, keepdims=True))[state % count]
-    columns = action[:, None] * count + np.arange(count)
-    moves = scipy.sparse.csr_matrix((rows.ravel(), columns.ravel(), np.arange(0, rows.size + 1, count)))
-    moves.eliminate_zeros()
-    problem = DiscreteDP(np.log(output[state] - capital[action]), moves, BETA, state, action)
-    return output - capital[problem.solve("modified_policy_iteration", epsilon=1e-8).sigma]
-
-
 def _error(consumption, output):
     return np.abs(consumption / ((1 - ALPHA * BETA) * output) - 1).mean()
 
 
 def measure(small):
-    _peer(10)
     solution, seconds = timed(lambda: asvfi.solve(EXAMPLE["model"]), 3)
     for points in GRIDS[:1] if small else GRIDS:
         capital, output = _states(points)
         ours = solution.policy(capital=capital.repeat(len(LEVELS)), productivity=np.tile(LEVELS, points))
-        theirs, peer_seconds = timed(lambda points=points: _peer(points), 2)
+        theirs, peer_seconds = peers.call("discrete_dp", capital, output, MOVES / MOVES.sum(1, keepdims=True), BETA)
         error, peer_error = _error(ours["consumption"].values[:, 0], output), _error(theirs, output)
         job = "solve with a Markov chain, mean error of consumption"
         yield Row(

@@ -25,7 +25,7 @@ def business_cycle(dolo):
     alpha, beta, chi, delta, eta, rho, sigma, size = (float(dolo[name]) for name in names)
     consumption = sympy.exp(z) * k**alpha * n ** (1 - alpha) - i
     return asvfi.Model(
-        states=dict(zip((z, k), map(asvfi.State, dolo["low"], dolo["high"]), strict=True)),
+        states=dict(zip((z, k), map(asvfi.State, dolo["low"], dolo["high"], strict=True), strict=True)),
         controls={n: asvfi.Control(lower=0, guess=1 / 3), i: asvfi.Control(guess=delta * k)},
         shocks=[shock],
         reward=consumption ** (1 - sigma) / (1 - sigma) - chi * n ** (1 + eta) / (1 + eta),

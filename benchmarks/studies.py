@@ -1,14 +1,18 @@
 """Surrogates beside scikit-learn, SMT and pygpc, and whole studies by size: the rows of the group `study_runs`."""
 
+import inspect
+import warnings
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import peers
 from measuring import Row, allocated, timed
 from scipy import stats
-from study_peers import Pygpc, gekpls, scikit_learn
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel
 
 import asvfi
 from asvfi.config.study import StudyConfig
@@ -23,16 +27,20 @@ TENFOLD = [((2000, 10), (20_000, 10)), ((2000, 10), (2000, 100)), ((200, 100), (
 """Pairs of (samples, inputs), the second with ten times the one or the other."""
 
 
+def scikit_learn(X, y, G, dimension, test):
+    """The notebook recipe: an SVD, then a GP on the values. It is told the dimension; None is no reduction."""
+    W = np.eye(X.shape[1]) if dimension is None else np.linalg.svd(G, full_matrices=False)[2][:dimension]
+    with warnings.catch_warnings(action="ignore"):
+        process = GaussianProcessRegressor(ConstantKernel() * RBF(np.ones(len(W))), normalize_y=True).fit(X @ W.T, y)
+    return process.predict(test @ W.T)
+
+
 def row(job, size, ours, error, peer=None, theirs=None, seeds=1):
-    """Medians over seeds. `ours` and `theirs` take a seed, and `error` a result and its seed."""
-
-    def measured(call):
-        results = [timed(partial(call, seed)) for seed in range(seeds)]
-        return np.median([(seconds, error(result, seed)) for seed, (result, seconds) in enumerate(results)], axis=0)
-
-    seconds, own_error = measured(ours)
+    """Median seconds and error. `ours` takes a seed, and `error` its result and that seed. `theirs` gives both."""
+    results = [timed(partial(ours, seed)) for seed in range(seeds)]
+    seconds, own_error = np.median([(took, error(result, seed)) for seed, (result, took) in enumerate(results)], axis=0)
     peak = allocated(partial(ours, 0))
-    peer_seconds, peer_error = measured(theirs) if theirs else (np.nan, np.nan)
+    peer_seconds, peer_error = np.median([theirs(seed) for seed in range(seeds)], axis=0) if theirs else (np.nan,) * 2
     return Row(job, size, "python", seconds, peak, own_error, peer or "", peer_seconds, peer_error)
 
 
@@ -50,13 +58,19 @@ def process_row(name, count, seeds, dimension, measure="relative_rmse", smt=Fals
         X, y, G, test, _ = data[seed]
         return (asvfi.ASGP().fit(X, y, G) if dimension else asvfi.GaussianProcess().fit(X, y)).predict(test)
 
+    def error(fit, seed):
+        return errors(data[seed][-1], fit)[measure]
+
     def theirs(seed):
         X, y, G, test, _ = data[seed]
-        return gekpls(X, y, G, test) if smt else scikit_learn(X, y, G, dimension, test)
+        fit, seconds = (
+            peers.call("gekpls", X, y, G, test) if smt else timed(lambda: scikit_learn(X, y, G, dimension, test))
+        )
+        return seconds, error(fit, seed)
 
     job = f"{'ASGP' if dimension else 'GP on values'}, {name}, {measure}"
     peer = "SMT GEKPLS" if smt else "scikit-learn"
-    return row(job, f"{count} samples", ours, lambda fit, s: errors(data[s][-1], fit)[measure], peer, theirs, seeds)
+    return row(job, f"{count} samples", ours, error, peer, theirs, seeds)
 
 
 def processes():
@@ -72,9 +86,20 @@ def processes():
     yield process_row("exponential_10", 300, 3, None)
 
 
+def _test_points(inputs):
+    return np.random.default_rng(99).random((20_000, inputs))
+
+
 def held_out(function, inputs):
-    test = np.random.default_rng(99).random((20_000, inputs))
+    test = _test_points(inputs)
     return lambda surrogate, _: errors(function(test)[0], surrogate.predict(test))["nrmsd"]
+
+
+def pygpc(algorithm, function, inputs, seed, scale=1.0, **options):
+    """pygpc's seconds, held-out error and runs, on one of the built-in functions."""
+    test, source = _test_points(inputs), inspect.getsource(functions)
+    (fit, runs), seconds = peers.call("chaos", algorithm, source, function.__name__, test, seed, scale, **options)
+    return seconds, errors(function(scale * test)[0], fit)["nrmsd"], runs
 
 
 def static_row(inputs, seeds):
@@ -93,9 +118,9 @@ def static_row(inputs, seeds):
 
     def theirs(seed):
         options = {"order": [10], "order_max": 10, "n_grid": 100, "eps": 1e9}
-        chaos = Pygpc("StaticProjection", lambda X: function(X)[0], inputs, seed, **options)
-        chaos.sensitivities()
-        return chaos
+        return pygpc(
+            "StaticProjection", functions.genz_oscillatory, inputs, seed, scale, sensitivities=True, **options
+        )[:2]
 
     job = "chaos of order 10 and sensitivities, genz_oscillatory, nrmsd"
     return row(job, f"{inputs} inputs", ours, held_out(function, inputs), "pygpc", theirs, seeds)
@@ -135,15 +160,10 @@ def chaos():
         ),
     ]
     for job, function, ours, algorithm, options in cases:
-        runs = {}
-
-        def theirs(seed, function=function, algorithm=algorithm, options=options, runs=runs):
-            fitted = Pygpc(algorithm, lambda X: function(X)[0], 2, seed, **options)
-            runs["peer"] = fitted.runs
-            return fitted
-
-        result = row(f"{job}, {function.__name__}, nrmsd", "", ours, held_out(function, 2), "pygpc", theirs)
-        yield replace(result, size=f"{getattr(ours(0), 'n_runs_', 6000)} runs, the peer {runs['peer']}")
+        seconds, error, runs = pygpc(algorithm, function, 2, 0, **options)
+        size = f"{getattr(ours(0), 'n_runs_', 6000)} runs, the peer {runs}"
+        result = row(f"{job}, {function.__name__}, nrmsd", size, ours, held_out(function, 2))
+        yield replace(result, peer="pygpc", peer_seconds=seconds, peer_error=error)
 
 
 def study_row(samples, inputs):

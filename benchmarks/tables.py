@@ -59,7 +59,7 @@ def _aim(value, least, most):
 
 def _figure_table(figures):
     values = figures["value"].values
-    aims = map(_aim, values, figures["at_least"].values, figures["at_most"].values)
+    aims = map(_aim, values, figures["at_least"].values, figures["at_most"].values, strict=True)
     return _table({"Figure": figures["name"].values, "Value": map(_number, values), "Aim": aims})
 
 
