@@ -1,16 +1,18 @@
 PYTHON ?= python3
+PEER_PYTHON ?= python3.12
 CONFIG ?= config/growth.yaml
 CORES ?= all
 SEEDS ?= 1
 BIN := .venv/bin
+IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 15))'
 
-.PHONY: install run bench gallery test test-all lint docs pins
+.PHONY: install run bench peers gallery test test-all lint docs pins
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml pins.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("asvfi needs Python 3.11+: make PYTHON=python3.11")'
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@$(PYTHON) $(IS_RECENT) || { echo "asvfi needs Python 3.15 or later: make PYTHON=python3.15"; exit 1; }
+	test -x $(BIN)/python && $(BIN)/python $(IS_RECENT) || $(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint pins.txt --editable '.[test]'
 	touch $@
 
@@ -24,6 +26,11 @@ bench: .venv/bench-installed
 .venv/bench-installed: .venv/installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint pins.txt --editable '.[bench]'
 	touch $@
+
+# The groups `chains` and `study_runs` need these. benchmarks/peers.txt says why they have a Python of their own.
+peers:
+	$(PEER_PYTHON) -m venv .venv/peers
+	.venv/peers/bin/python -m pip install --quiet --disable-pip-version-check --requirement benchmarks/peers.txt
 
 # The examples' true errors and times. `make gallery ONLY="habit storage" SEEDS=3` runs some, with three seeds.
 gallery: install
@@ -43,6 +50,6 @@ test test-all: lint
 docs: install
 	$(BIN)/python -m asvfi.config.reference > docs/configuration.md
 
-# Brings pins.txt in line with pyproject.toml, keeping the versions that still fit. Needs uv.
+# Pins the latest releases that fit pyproject.toml. Needs uv.
 pins:
-	uv pip compile --quiet --all-extras --no-header --no-annotate --python-version 3.11 --output-file pins.txt pyproject.toml
+	uv pip compile --quiet --upgrade --all-extras --no-header --no-annotate --python-version 3.15 --output-file pins.txt pyproject.toml

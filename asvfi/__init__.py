@@ -4,43 +4,65 @@ Names are imported on first use, so that the command line and each job pay only 
 """
 
 import os
-from importlib import import_module
-from typing import Any
+
+lazy from asvfi.api import NotSolvedError, load, solve
+lazy from asvfi.errors import InputError
+lazy from asvfi.estimation import NotCalibratedError, calibrate
+lazy from asvfi.models.declaration import (
+    ByPeriod,
+    Chain,
+    Control,
+    Discrete,
+    EpsteinZin,
+    Model,
+    State,
+    box_cox,
+    linked,
+    mean,
+    multiplier,
+    period,
+    total,
+)
+lazy from asvfi.surrogates.active_subspace import ActiveSubspace
+lazy from asvfi.surrogates.adaptive import AdaptiveChaos, AdaptiveMultiElementChaos, ToleranceError
+lazy from asvfi.surrogates.asgp import ASGP, GaussianProcess
+lazy from asvfi.surrogates.auto import AutoSurrogate
+lazy from asvfi.surrogates.chaos import ProjectedChaos
+lazy from asvfi.surrogates.multi_element import MultiElementChaos
+lazy from asvfi.surrogates.stored import load_surrogate
 
 # Some shared file systems refuse HDF5's locks, and a file that is written under a name of its own needs none.
 # HDF5 reads this when it is loaded.
 os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
 
-_EXPORTS = {
-    "load": "asvfi.api",
-    "solve": "asvfi.api",
-    "NotSolvedError": "asvfi.api",
-    **dict.fromkeys(
-        ["Model", "State", "Control", "Chain", "Discrete", "ByPeriod", "EpsteinZin"], "asvfi.models.declaration"
-    ),
-    **dict.fromkeys(["box_cox", "total", "mean", "linked", "period", "multiplier"], "asvfi.models.declaration"),
-    "calibrate": "asvfi.estimation",
-    "NotCalibratedError": "asvfi.estimation",
-    "ActiveSubspace": "asvfi.surrogates.active_subspace",
-    "AutoSurrogate": "asvfi.surrogates.auto",
-    "ASGP": "asvfi.surrogates.asgp",
-    "GaussianProcess": "asvfi.surrogates.asgp",
-    "ProjectedChaos": "asvfi.surrogates.chaos",
-    "MultiElementChaos": "asvfi.surrogates.multi_element",
-    "AdaptiveChaos": "asvfi.surrogates.adaptive",
-    "AdaptiveMultiElementChaos": "asvfi.surrogates.adaptive",
-    "ToleranceError": "asvfi.surrogates.adaptive",
-    "load_surrogate": "asvfi.surrogates.stored",
-    "InputError": "asvfi.errors",
-}
-__all__ = list(_EXPORTS)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _EXPORTS:
-        raise AttributeError(f"module 'asvfi' has no attribute {name!r}")
-    return getattr(import_module(_EXPORTS[name]), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__all__ = [
+    "ASGP",
+    "ActiveSubspace",
+    "AdaptiveChaos",
+    "AdaptiveMultiElementChaos",
+    "AutoSurrogate",
+    "ByPeriod",
+    "Chain",
+    "Control",
+    "Discrete",
+    "EpsteinZin",
+    "GaussianProcess",
+    "InputError",
+    "Model",
+    "MultiElementChaos",
+    "NotCalibratedError",
+    "NotSolvedError",
+    "ProjectedChaos",
+    "State",
+    "ToleranceError",
+    "box_cox",
+    "calibrate",
+    "linked",
+    "load",
+    "load_surrogate",
+    "mean",
+    "multiplier",
+    "period",
+    "solve",
+    "total",
+]

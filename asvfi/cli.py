@@ -3,10 +3,16 @@
 import sys
 from pathlib import Path
 from typing import Any
+lazy import shlex
+lazy import shutil
 
 import click
 
 from asvfi.errors import InputError
+lazy from asvfi.config.reading import load
+lazy from asvfi.files import shipped
+lazy from asvfi.jobs.doctor import examine
+lazy from asvfi.jobs.launch import run_workflow
 
 CONFIG_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -42,8 +48,6 @@ def run(config: Path, cores: str, slurm: bool, snakemake_options: tuple[str, ...
                  2  the input was refused
                  3  a case has no acceptable result
     """
-    from asvfi.jobs.launch import run_workflow
-
     sys.exit(run_workflow(config, cores, slurm, snakemake_options))
 
 
@@ -51,11 +55,6 @@ def run(config: Path, cores: str, slurm: bool, snakemake_options: tuple[str, ...
 @click.argument("folder", default=".", type=click.Path(file_okay=False, path_type=Path))
 def init(folder: Path) -> None:
     """Write a commented config and a sample model into FOLDER (by default, this one)."""
-    import shlex
-    import shutil
-
-    from asvfi.files import shipped
-
     templates = sorted(path for path in shipped("config/template").iterdir() if path.is_file())
     if taken := [path.name for path in templates if (folder / path.name).exists()]:
         raise InputError(f"{folder.resolve()} already holds {' and '.join(taken)}, so nothing was written")
@@ -73,8 +72,5 @@ def init(folder: Path) -> None:
 @click.option("--ranks", type=click.IntRange(min=2), help="Ranks to start. Default: CONFIG's, or 2.")
 def doctor(config: Path | None, ranks: int | None) -> None:
     """Check that the MPI library and the launcher (CONFIG's, if given) make one world of ranks."""
-    from asvfi.config.reading import load
-    from asvfi.jobs.doctor import examine
-
     cluster = load([config] if config else []).cluster
     sys.exit(0 if examine(cluster.launcher, ranks or max(cluster.ranks or 2, 2)) else 1)

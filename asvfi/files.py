@@ -67,7 +67,7 @@ def content_digest(path: Path) -> str:
         return file_digest(path)
     try:
         tree = ast.parse(path.read_bytes())
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return file_digest(path)
     blocks: list[ast.AST] = [tree]
     for block in blocks:

@@ -6,17 +6,13 @@ import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+lazy from mpi4py import MPI
 
 from asvfi.errors import InputError
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
-
-T = TypeVar("T")
 
 
 class World:
@@ -25,7 +21,7 @@ class World:
     `bytes_exchanged` is the running size of the results of those calls; it stays 0 in a serial world.
     """
 
-    def __init__(self, communicator: "Intracomm | None" = None) -> None:
+    def __init__(self, communicator: MPI.Intracomm | None = None) -> None:
         self._communicator = communicator
         self.rank = 0 if communicator is None else communicator.rank
         self.size = 1 if communicator is None else communicator.size
@@ -34,8 +30,6 @@ class World:
     @classmethod
     def launched(cls, expected_ranks: int) -> Self:
         """Join the ranks that the launcher started, and refuse any number but the one asked for."""
-        from mpi4py import MPI
-
         size = MPI.COMM_WORLD.size
         if size != expected_ranks:
             cause = (
@@ -51,12 +45,12 @@ class World:
         return cls(MPI.COMM_WORLD)
 
     @contextmanager
-    def first(self, ranks: int) -> Iterator["World | None"]:
+    def first(self, ranks: int) -> Iterator[World | None]:
         """The world of the first `ranks` ranks, and None on the others. Every rank must call this."""
         if self._communicator is None or ranks == 1:
             yield World() if self.rank == 0 else None
             return
-        part = cast("Intracomm", self._communicator.Split(int(self.rank >= ranks)))
+        part = cast("MPI.Intracomm", self._communicator.Split(int(self.rank >= ranks)))
         yield World(part) if self.rank < ranks else None
         part.Free()
 
@@ -91,7 +85,7 @@ class World:
         self.bytes_exchanged += whole.nbytes
         return whole
 
-    def broadcast(self, value: T) -> T:
+    def broadcast[T](self, value: T) -> T:
         """Rank 0's value, on every rank."""
         if self._communicator is None:
             return value
@@ -114,6 +108,4 @@ class World:
 
 def library() -> str:
     """The name and version of the MPI library that mpi4py loads."""
-    from mpi4py import MPI
-
     return " ".join(MPI.Get_library_version().splitlines()[0].split())

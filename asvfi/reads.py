@@ -60,7 +60,7 @@ def present(path: Path) -> str | None:
 class Watcher:
     """Notes the files that are opened while it is entered. Paths are kept relative to `folder`, which may be moved."""
 
-    _entered: ClassVar[list["Watcher"]] = []
+    _entered: ClassVar[list[Watcher]] = []
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

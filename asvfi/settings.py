@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+lazy from scipy import stats
 
 from asvfi.parameter_files import ParameterValue
 
@@ -166,8 +167,6 @@ class QuantitySettings(Settings):
 
 def frozen(family: str, given: dict[str, Any]) -> Any:
     """The scipy.stats distribution of a family. A normal that has a range is cut off there."""
-    from scipy import stats
-
     low, high, mean, sd = (given[name] for name in ("low", "high", "mean", "sd"))
     makers = {
         "uniform": lambda: stats.uniform(low, high - low),

@@ -11,14 +11,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+lazy import xarray as xr
+lazy from netCDF4 import default_fillvals
 
 from asvfi.errors import InputError
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 LARGEST_FILE = 500 * 2**20
 NETCDF = (".nc", ".nc4", ".cdf", ".netcdf")
@@ -30,7 +29,7 @@ _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECAS
 _SPELLING = str.maketrans({"\N{MINUS SIGN}": "-", "d": "e", "D": "e", ",": "."})
 
 
-Rows = list[tuple[int, list[str]]]
+type Rows = list[tuple[int, list[str]]]
 """The line number and the cells of each row."""
 
 
@@ -93,8 +92,6 @@ def positions(names: Sequence[str], columns: Sequence[str]) -> list[int]:
 
 def _netcdf(path: Path, columns: Sequence[str]) -> Table:
     """One-dimensional variables are columns; a variable x (row, k) gives the columns x1 to xk."""
-    import xarray as xr
-
     with xr.open_dataset(path, engine="netcdf4", decode_times=False, decode_timedelta=False) as dataset:
         found = {str(name): variable for name, variable in dataset.variables.items() if variable.ndim == 1}
         for name, variable in dataset.variables.items():
@@ -110,10 +107,8 @@ def _netcdf(path: Path, columns: Sequence[str]) -> Table:
     return Table(values, [f"index {row}" for row in range(len(values))])
 
 
-def _written(variable: "xr.Variable") -> np.ndarray:
+def _written(variable: xr.Variable) -> np.ndarray:
     """The numbers of `variable`, with NaN in cells that hold NetCDF's default fill because nothing was written."""
-    from netCDF4 import default_fillvals
-
     values, encoding = variable.to_numpy().astype(float), variable.encoding
     stored = np.dtype(encoding.get("dtype", variable.dtype))
     if "_FillValue" not in encoding and stored.itemsize > 1:  # any byte may be data

@@ -34,7 +34,7 @@ class Box:
     shared: list[Axis]
 
     @staticmethod
-    def declared(model: Equations) -> "Box":
+    def declared(model: Equations) -> Box:
         own, shared = (list(map(_axis, ranges.values())) for ranges in (model.block.states, model.block.shared_states))
         if horizon := model.declaration.horizon:
             shared[0] = Axis(0, horizon, levels=tuple(map(float, range(horizon))))
@@ -44,12 +44,12 @@ class Box:
     def axes(self) -> list[Axis]:
         return self.own + self.shared
 
-    def mapped(self, change: Callable[[int, Axis], Axis]) -> "Box":
+    def mapped(self, change: Callable[[int, Axis], Axis]) -> Box:
         """The box with each axis changed, given its place among all the states."""
         axes = [change(place, axis) for place, axis in enumerate(self.axes)]
         return Box(axes[: len(self.own)], axes[len(self.own) :])
 
-    def widened(self, factor: float) -> "Box":
+    def widened(self, factor: float) -> Box:
         return self.mapped(lambda _, axis: axis.widened(factor))
 
     def outside(self, states: States) -> Array:

@@ -42,7 +42,7 @@ class Choice(ByState):
     retried: Array
 
     @staticmethod
-    def blank(model: Equations, points: int) -> "Choice":
+    def blank(model: Equations, points: int) -> Choice:
         sectors = model.sectors
         shapes = [(len(model.unknowns), sectors), (len(model.inequality),), (), (len(model.states), sectors)]
         return Choice(*(np.full((points, *shape), np.nan) for shape in shapes), *np.zeros((2, points), bool))
@@ -52,12 +52,12 @@ class Choice(ByState):
         """An index of the solved states, which copies nothing if that is all of them."""
         return slice(None) if self.solved.all() else self.solved
 
-    def gathered(self, world: World) -> "Choice":
+    def gathered(self, world: World) -> Choice:
         """All ranks' shares, joined in rank order."""
         return Choice(*(world.concatenate(getattr(self, field.name)) for field in fields(self)))
 
     @staticmethod
-    def join(parts: "list[Choice]") -> "Choice":
+    def join(parts: list[Choice]) -> Choice:
         return Choice(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Choice)))
 
 

@@ -21,7 +21,7 @@ PATH_STEPS = 2
 """A path of which every period is kept takes one more Newton step, since the fit's path drifts away from it."""
 PATH_NUMBERS = 10_000_000
 
-Path = list[tuple[States, Choice]]
+type Path = list[tuple[States, Choice]]
 
 
 def _joined(parts: Sequence[tuple[States, Choice]]) -> tuple[States, Choice]:

@@ -29,7 +29,7 @@ class Tube(Box):
     ends: Array
 
     @staticmethod
-    def of(box: Box, ends: Array) -> "Tube":
+    def of(box: Box, ends: Array) -> Tube:
         """In the coordinates of `box`."""
         whole = box.mapped(lambda n, axis: axis.between(float(ends[:, n, 0].min()), float(ends[:, n, 1].max())))
         return Tube(whole.own, whole.shared, ends)

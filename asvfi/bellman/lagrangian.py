@@ -167,7 +167,7 @@ def expand(
     objective = fields[:, 0].sum(axis=1) + discount * later
     if push is not None:
         objective = objective + (push * controls).sum(axis=(1, 2))
-        gradient[: push.shape[1]] = map(np.add, gradient, push.swapaxes(0, 1))
+        gradient[: push.shape[1]] = map(np.add, gradient, push.swapaxes(0, 1), strict=False)
     for variable in model.tied:
         gradient[variable], future[variable] = shared_out(gradient[variable]), shared_out(future[variable])
     jet = gradient, future, hessian, border, pieces
@@ -187,7 +187,9 @@ def _risk_adjusted(
         return equivalent.value, ahead, None
     deviations, weights = [], (rule.outer_weights * equivalent.ratios)[:, None]
     for slopes in zip(*(jet.slopes for jet in jets), strict=True):
-        slope = rule.inner_mean(total(list(map(times, slopes, ahead.marginal))) + np.zeros_like(ahead.marginal[0]))
+        slope = rule.inner_mean(
+            total(list(map(times, slopes, ahead.marginal, strict=False))) + np.zeros_like(ahead.marginal[0])
+        )
         deviations.append(slope / equivalent.growth[:, :, None] - weights @ slope)
     ratios = equivalent.ratios[:, :, None, None]
     weighted = replace(

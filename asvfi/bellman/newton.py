@@ -44,11 +44,11 @@ class Response:
     spread: Array
     source: Array
 
-    def __getitem__(self, which: slice) -> "Response":
+    def __getitem__(self, which: slice) -> Response:
         return Response(self.own[which], self.spread[which], self.source[which])
 
     @staticmethod
-    def join(parts: "list[Response]") -> "Response":
+    def join(parts: list[Response]) -> Response:
         if len(parts) == 1:
             return parts[0]
         return Response(

@@ -67,7 +67,7 @@ class _Line(ByState):
     length: Array
     share: Array
 
-    def or_back_to(self, old: "_Line") -> "_Line":
+    def or_back_to(self, old: _Line) -> _Line:
         gain = self.objective - old.objective - (old.penalty * (self.violation - old.violation)).sum(axis=1)
         refused = ~(
             np.isfinite(self.length)
@@ -86,7 +86,9 @@ def _towards_poles(newton: Newton, axes: list[Axis]) -> tuple[Array, Array]:
     """
     down, either = np.zeros((2, len(newton.controls)))
     for axis, ahead, moves in zip(axes, newton.at.next_states, newton.at.moves, strict=True):
-        if axis.warp and not is_zero(change := total(list(map(times, moves, newton.controls.swapaxes(0, 1))))):
+        if axis.warp and not is_zero(
+            change := total(list(map(times, moves, newton.controls.swapaxes(0, 1), strict=False)))
+        ):
             side = np.sign(axis.warp)
             change = side * change / np.maximum(side * (ahead - axis.pole), NEAR_POLE * axis.clearance)
             down, either = np.maximum(down, -change.min(axis=1)), np.maximum(either, np.abs(change).max(axis=1))

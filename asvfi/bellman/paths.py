@@ -9,9 +9,9 @@ from asvfi.bellman.operator import Bellman
 from asvfi.models.equations import Array, Equations, States
 from asvfi.value.function import ValueFunction
 
-Shocks = Callable[[int], dict[str, Array]]
+type Shocks = Callable[[int], dict[str, Array]]
 """The shocks that follow a period, given its number."""
-Chooser = Callable[[States, Choice | None, tuple[int, Array | slice]], Tangent]
+type Chooser = Callable[[States, Choice | None, tuple[int, Array | slice]], Tangent]
 """The choices at some states, from a start if there is one. It is told their period, and which paths they are on."""
 
 LARGEST_SHOCK = 4.0

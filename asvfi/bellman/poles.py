@@ -7,6 +7,7 @@ which the state can be kept, and only by taking a control to a singular bound, o
 from collections.abc import Callable
 
 import numpy as np
+lazy from scipy.optimize import linprog
 
 from asvfi.bellman.bounds import Bound, finite_parts
 from asvfi.models.equations import Array, Equations, States, stack
@@ -47,7 +48,6 @@ def natural_limit(
     singular = [bound.singular for bound in bounds] + [True] * len(model.edges(model.named(centre, guess)))
     if not alone or not any(singular):
         return None
-    from scipy.optimize import linprog  # slow to import, and few models get here
 
     def moved(steps: Array) -> Array:
         """The conditions after steps (points, 1 + primal) of the state and the unknowns. The first is none."""

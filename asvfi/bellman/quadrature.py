@@ -83,7 +83,7 @@ def normal_rule(breaks: tuple[tuple[float, ...], ...], rung: int) -> Rule:
         ]
     found: dict[tuple[float, ...], float] = defaultdict(float)
     for factor, rungs in grids:
-        for point in product(*map(_one_shock, rungs, breaks)):
+        for point in product(*map(_one_shock, rungs, breaks, strict=True)):
             found[tuple(node for node, _ in point)] += factor * prod(weight for _, weight in point)
     kept = {nodes: weight for nodes, weight in found.items() if abs(weight) > _LEAST_WEIGHT}
     weights = np.array(list(kept.values()))
@@ -130,7 +130,7 @@ class Rungs:
     joint: bool
 
     @staticmethod
-    def first(model: Equations) -> "Rungs":
+    def first(model: Equations) -> Rungs:
         return Rungs(1, 1, may_join(model, JOINT_SHOCKS))
 
 
@@ -160,7 +160,7 @@ class Quadrature:
         return len(self.outer) * len(self.inner)
 
     @staticmethod
-    def of(model: Equations, rungs: Rungs) -> "Quadrature":
+    def of(model: Equations, rungs: Rungs) -> Quadrature:
         own, common, averse = model.shocks, model.common_shocks, model.declaration.risk is not None
         if joint := rungs.joint or (averse and model.sectors == 1):
             each = [name for name in own for _ in range(model.sectors)]
@@ -188,7 +188,7 @@ class Quadrature:
         """Whether the preferences weigh the outer nodes by other than their probabilities."""
         return self.averse and len(self.outer) > 1
 
-    def at(self, model: Equations, states: States) -> "Quadrature":
+    def at(self, model: Equations, states: States) -> Quadrature:
         """The rule with the probabilities of the chains' next values from these states."""
         if not self.chains:
             return self

@@ -37,7 +37,7 @@ class Preferences:
     shift: Array
 
     @staticmethod
-    def at(model: Equations, states: States) -> "Preferences":
+    def at(model: Equations, states: States) -> Preferences:
         return Preferences(*stack(model.preferences(model.named(states)), len(states), 1).swapaxes(0, 1))
 
     def _level(self, values: Array) -> Array:

@@ -24,7 +24,7 @@ HIGH_STATE_PRICE = 1.8
 PROBES, ONE_SIGN = 16, 0.9
 """That is measured at so many states, where a marginal value keeps its sign if the mean of that is so far from zero."""
 
-Draw = Callable[[], dict[str, Array]]
+type Draw = Callable[[], dict[str, Array]]
 
 
 def _candidates(bellman: Bellman, states: States, controls: Array, draw: Draw) -> tuple[dict[str, Array], States]:

@@ -30,7 +30,7 @@ def listed(value: Any) -> list[Any]:
     return values
 
 
-def _distinct(values: list[T]) -> list[T]:
+def _distinct[T](values: list[T]) -> list[T]:
     if len(set(values)) < len(values):
         raise ValueError("a value is listed twice")
     return values

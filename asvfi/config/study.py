@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+lazy from scipy import stats
 
 from asvfi.config.fields import InputFile, Reference
 from asvfi.errors import nearest
 from asvfi.settings import Settings, frozen
+lazy from asvfi.surrogates.inputs import distribution, is_family
 
 MOST_INPUTS = 1000
 MOST_OUTPUTS = 10_000
@@ -133,10 +135,6 @@ class InputDistribution(Settings):
         """The scipy.stats distribution."""
         if self._is_plain:
             return frozen(self.distribution, self.model_dump())
-        from scipy import stats
-
-        from asvfi.surrogates.inputs import distribution, is_family
-
         name, given = self.distribution, self._given
         if name == "discrete":
             values = self.values or []

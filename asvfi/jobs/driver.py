@@ -15,6 +15,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
 
+lazy from snakemake.exceptions import WorkflowError
+
 from asvfi import machine
 from asvfi.config.reading import load
 from asvfi.errors import InputError
@@ -25,6 +27,7 @@ from asvfi.jobs.resources import SUBMITTED, Request, of_cluster
 from asvfi.jobs.task import Task
 from asvfi.jobs.termination import interrupt_on_sigterm
 from asvfi.jobs.workers import JobError, Pool
+lazy from asvfi.jobs.executor import Executor
 
 _PLAN_VARIABLE = "ASVFI_PLAN"
 _MOST_LISTED = 10
@@ -41,7 +44,7 @@ def _describe(task: Task) -> None:
 
 
 class Driver:
-    launched: ClassVar["Driver | None"] = None
+    launched: ClassVar[Driver | None] = None
     """The one that `asvfi run` has made, before it has Snakemake read the Snakefile."""
 
     def __init__(self, plan: Plan, pool: Pool, plan_file: Path | None = None) -> None:
@@ -60,7 +63,7 @@ class Driver:
             self.workdir, self.prefix = run.parent, Path(run.name)
 
     @classmethod
-    def planned(cls, files: Sequence[Path], overrides: Mapping[str, Any], pool: Pool, submits: bool) -> "Driver":
+    def planned(cls, files: Sequence[Path], overrides: Mapping[str, Any], pool: Pool, submits: bool) -> Driver:
         """Check the config and every case. A login node's limit for one user does not bind a run that `submits`."""
         with display.exiting():
             config = load(files, overrides)
@@ -70,9 +73,7 @@ class Driver:
             return cls(Plan.model_validate(pool.call("asvfi.jobs.plan:make", config=config)), pool)
 
     @classmethod
-    def of(cls, workflow: Any) -> "Driver":
-        from asvfi.jobs.executor import Executor
-
+    def of(cls, workflow: Any) -> Driver:
         settings = workflow.config_settings
         with display.exiting():
             if not workflow.is_main_process:
@@ -87,7 +88,7 @@ class Driver:
         return driver
 
     @classmethod
-    def _joined(cls, plan_file: Path) -> "Driver":
+    def _joined(cls, plan_file: Path) -> Driver:
         if not plan_file.exists():
             raise InputError("a newer run has taken over this folder")
         folder.leave_when_superseded(plan_file)  # Snakemake's own exit would delete the newer run's outputs.
@@ -162,8 +163,6 @@ class Driver:
         self, function: str, wildcards: Any, input: Any, output: Any, params: Any, threads: int, log: Any
     ) -> None:
         """For a rule's `run`. `function` is `module:name`, and takes a `Job` and the rule's named inputs."""
-        from snakemake.exceptions import WorkflowError
-
         if self._plan_file is None:
             raise WorkflowError("--no-hooks is not supported: the `onstart` hook takes the run's folder")
         (first, *_), (log_file,) = self._paths(output), self._paths(log)

@@ -15,7 +15,7 @@ import uuid
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import snakemake_executor_plugin_slurm as plugin  # type: ignore[import-untyped]
 from snakemake.iocontainers import ResourceList
@@ -26,9 +26,7 @@ from asvfi.errors import InputError
 from asvfi.jobs import display, packing, slurm
 from asvfi.jobs.batch import Batch, Outcome, outcomes
 from asvfi.jobs.packing import Stage
-
-if TYPE_CHECKING:
-    from asvfi.jobs.driver import Driver
+lazy from asvfi.jobs.driver import Driver
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 _MOST_NAMED = 3
@@ -52,7 +50,7 @@ class _Submission:
     wildcards: list[str] = field(default_factory=list)
 
     @property
-    def rule(self) -> "_Submission":
+    def rule(self) -> _Submission:
         return self
 
     def is_group(self) -> bool:
@@ -60,10 +58,10 @@ class _Submission:
 
 
 class Executor(plugin.Executor):
-    _driver: "Driver"
+    _driver: Driver
 
     @classmethod
-    def serve(cls, driver: "Driver") -> None:
+    def serve(cls, driver: Driver) -> None:
         """Take the plugin's place, so that `--executor slurm` means this class, from whichever profile it comes."""
         cls._driver, ExecutorPluginRegistry().get_plugin("slurm").executor = driver, cls
 

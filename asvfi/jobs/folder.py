@@ -17,6 +17,7 @@ from asvfi.errors import DamagedFileError, ForeignFileError, InputError
 from asvfi.files import PARTIAL, digest, file_digest, replacing, write_text
 from asvfi.jobs.plan import Plan
 from asvfi.report import CAPTIONS, figure_files
+lazy from asvfi.storage import attributes
 
 STATE = ".asvfi"
 PREVIOUS = "previous"
@@ -32,12 +33,10 @@ def _receipt(folder: Path, path: Path, content: Path) -> Path:
 def key_of(folder: Path, path: Path) -> str:
     """Raises if the file is damaged, is not asvfi's, or cannot be read."""
     if path.suffix == ".nc":
-        from asvfi.storage import attributes
-
         return str(attributes(path).get("key"))
     try:
         return _receipt(folder, path, path).read_text()
-    except (FileNotFoundError, IsADirectoryError):
+    except FileNotFoundError, IsADirectoryError:
         raise ForeignFileError(f"{path} was not written by asvfi, or has been edited since") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
@@ -45,8 +44,6 @@ def key_of(folder: Path, path: Path) -> str:
 
 def why_outdated(folder: Path, outputs: list[Path], key: str) -> str | None:
     """Why a job must run although these outputs of it exist. One that a user has edited is no reason by itself."""
-    from asvfi.storage import attributes
-
     edited = 0
     for path in outputs:
         try:
@@ -95,8 +92,6 @@ def survey(folder: Path, outputs: list[Path], logs: list[Path]) -> dict[Path, Pa
 
 def _is_stamped(folder: Path, path: Path) -> bool:
     """Whether a job of a run in this very folder wrote the dataset."""
-    from asvfi.storage import attributes
-
     try:
         return str(path.relative_to(folder)) in json.loads(attributes(path).get("stages", "{}"))
     except InputError:

@@ -7,6 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+lazy from snakemake.cli import parse_args, parse_config
+lazy from snakemake.exceptions import CliException
+lazy from snakemake.logging import logger
+lazy from snakemake.settings.enums import Quietness
+
 from asvfi import machine
 from asvfi.errors import InputError
 from asvfi.files import shipped
@@ -60,11 +65,6 @@ def _target(name: str, folder: Path, prefix: Path) -> str:
 
 
 def _parsed(options: Sequence[str]) -> tuple[Any, Any, dict[str, Any]]:
-    from snakemake.cli import parse_args, parse_config
-    from snakemake.exceptions import CliException
-    from snakemake.logging import logger
-    from snakemake.settings.enums import Quietness
-
     own = [f"--snakefile={shipped('Snakefile')}", f"--workflow-profile={shipped('workflow/profiles/default')}"]
     try:
         parser, arguments = parse_args([*own, *options])

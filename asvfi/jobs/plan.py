@@ -33,7 +33,7 @@ class Step(BaseModel):
     """Memory that a user's function needs besides, on each rank."""
 
 
-Steps = dict[str, dict[str, Step]]
+type Steps = dict[str, dict[str, Step]]
 """By case, and then by rule."""
 
 

@@ -10,6 +10,7 @@ from asvfi.jobs import importing
 from asvfi.jobs.folder import publish
 from asvfi.jobs.job import Job
 from asvfi.report import summary
+lazy from asvfi.report import page
 
 
 def _drawn(config: Config, collected: xr.Dataset) -> list[str]:
@@ -35,8 +36,6 @@ def figures(job: Job, collected: Path, errors: list[Path], effects: list[Path]) 
 
 
 def report(job: Job, collected: Path, effects: list[Path], captions: list[Path]) -> None:
-    from asvfi.report import page
-
     config, results = job.config, job.read(collected)
     drawn = _drawn(config, results)
     if config.study:

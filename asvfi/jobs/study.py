@@ -7,6 +7,11 @@ import xarray as xr
 from asvfi.config.study import StudyConfig
 from asvfi.jobs import journal
 from asvfi.jobs.job import Job
+lazy from asvfi.study import comparison, fitting, verdict
+lazy from asvfi.study.directions import estimate
+lazy from asvfi.study.measures import measure
+lazy from asvfi.study.runner import Journal
+lazy from asvfi.study.sampling import design, run
 
 
 def _study(job: Job) -> tuple[StudyConfig, int]:
@@ -18,46 +23,31 @@ def _study(job: Job) -> tuple[StudyConfig, int]:
 
 
 def sample(job: Job) -> xr.Dataset:
-    from asvfi.study.sampling import design
-
     journal.require_unchanged(job.config, job.restart_key)
     return design(*_study(job))
 
 
 def gradients(job: Job, design: Path) -> xr.Dataset:
-    from asvfi.study.runner import Journal
-    from asvfi.study.sampling import run
-
     with journal.recording(job.config, job.restart_key, job.world) as folder:
         finished = Journal(folder, job.restart_key, job.world.rank)
         return run(*_study(job), job.read(design), job.world, finished, job.progress)
 
 
 def subspace(job: Job, runs: Path) -> xr.Dataset:
-    from asvfi.study.directions import estimate
-
     return estimate(*_study(job), job.read(runs))
 
 
 def fit(job: Job, runs: Path, subspace: Path) -> xr.Dataset:
-    from asvfi.study import fitting
-
     return fitting.fit(_study(job)[0], job.read(runs), job.read(subspace))
 
 
 def errors(job: Job, runs: Path, subspace: Path, surrogates: Path) -> xr.Dataset:
-    from asvfi.study.measures import measure
-
     return measure(*_study(job), *map(job.read, (runs, subspace, surrogates)))
 
 
 def compare(job: Job, runs: Path, subspace: Path) -> xr.Dataset:
-    from asvfi.study import comparison
-
     return comparison.compare(*_study(job), job.read(runs), job.read(subspace), job.world)
 
 
 def collect(job: Job, runs: Path, subspace: Path, errors: Path, comparison: Path) -> xr.Dataset:
-    from asvfi.study import verdict
-
     return verdict.collect(_study(job)[0], *map(job.read, (runs, subspace, errors, comparison)))

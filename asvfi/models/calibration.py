@@ -189,7 +189,7 @@ def _without_totals(declared: Any, sectors: int) -> Any:
 def _numbers(name: str, value: Any, wanted: str) -> Field:
     try:
         array = np.asarray(value, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"parameter {name!r} must be {wanted}, not {reprlib.repr(value)}") from None
     if not np.isfinite(array).all():
         raise InputError(f"parameter {name!r} must be finite")

@@ -20,7 +20,7 @@ from asvfi.models.kinks import Kinks
 from asvfi.models.outcomes import Process
 from asvfi.models.traits import dynamic_names
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 LABELS = 3
 """So many random traits let polynomials of low degree give each linked sector a function of its own."""
 
@@ -35,7 +35,7 @@ class States:
     def __len__(self) -> int:
         return len(self.own)
 
-    def __getitem__(self, which: Any) -> "States":
+    def __getitem__(self, which: Any) -> States:
         return States(self.own[which], self.shared[which])
 
     def columns(self) -> list[Array]:
@@ -43,7 +43,7 @@ class States:
         return [*self.own.swapaxes(0, 1), *self.shared.T[:, :, None]]
 
     @staticmethod
-    def join(parts: "list[States]") -> "States":
+    def join(parts: list[States]) -> States:
         return States(np.concatenate([part.own for part in parts]), np.concatenate([part.shared for part in parts]))
 
 

@@ -12,5 +12,5 @@ def figure_files(captions: Path) -> list[Path]:
     try:
         names = [figure["name"] for figure in json.loads(captions.read_bytes())]
         return [captions.with_name(f"{name}.{form}") for name in names for form in ("png", "pdf")]
-    except (OSError, ValueError, TypeError, KeyError):
+    except OSError, ValueError, TypeError, KeyError:
         return []

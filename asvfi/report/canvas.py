@@ -116,7 +116,7 @@ class Plate:
         return {f"{self.name}.png": png.getvalue(), f"{self.name}.pdf": pdf.getvalue()}
 
 
-Key = list[tuple[str, dict[str, Any]]]
+type Key = list[tuple[str, dict[str, Any]]]
 """The labels above a figure, each with the options of its line."""
 
 

@@ -34,7 +34,7 @@ class Bands:
     policy_scale: float
 
     @staticmethod
-    def calibrated(fitted: ValueFunction, draws: Array, states: States, choice: Choice, path_errors: Array) -> "Bands":
+    def calibrated(fitted: ValueFunction, draws: Array, states: States, choice: Choice, path_errors: Array) -> Bands:
         """From solved held-out states, and the value's errors per sector at the starts of some paths."""
         basis, sectors = fitted.basis, states.own.shape[2]
         residual = np.abs(choice.value - fitted.predict(states.own, states.shared)) / sectors

@@ -22,6 +22,8 @@ from asvfi.settings import Distribution, QuantitySettings
 from asvfi.solution.fast import Policies
 from asvfi.solution.queries import named_states, start_states
 from asvfi.solution.trajectories import check_size, periods_left
+lazy from asvfi.surrogates.chaos import ProjectedChaos
+lazy from asvfi.surrogates.inputs import Inputs
 
 STEPS = 33
 WORKING_COPIES = 4
@@ -90,9 +92,6 @@ def effects(
     seed: int,
 ) -> xr.Dataset:
     """The dataset that docs/uncertainty.md describes. A fifth of the samples is held out to measure the chaos."""
-    from asvfi.surrogates.chaos import ProjectedChaos
-    from asvfi.surrogates.inputs import Inputs
-
     prepare(policies.exact.model, settings)
     names = policies.exact.model.declaration.uncertain
     inputs = Inputs([uncertain[name].frozen() for name in names])

@@ -105,7 +105,7 @@ class Policy:
             choice.retried[rest] = True
         return choice
 
-    def without_fit(self) -> "Policy":
+    def without_fit(self) -> Policy:
         return Policy(self.bellman, self.fitted, self.extended_periods)
 
     def audit(self, states: States, choice: Choice) -> float:

@@ -34,7 +34,7 @@ POLICY_SHARE = 0.4
 """The fast policy's largest error may be this share of the precision asked for. Its mean error is far smaller."""
 _ROUNDING = 1e-9
 
-Estimates = dict[Moment, Estimate]
+type Estimates = dict[Moment, Estimate]
 
 
 class NotErgodicError(ArithmeticError):
@@ -148,7 +148,7 @@ def estimated(
 
     `start` has the sample's paths of one or more economies, which all meet the same shocks.
     """
-    economies, levels, found = len(start) // sample.paths, dict[Series, Array](), Estimates()
+    economies, levels, found = len(start) // sample.paths, dict[Series, Array](), dict[Moment, Estimate]()
     sums: dict[tuple[Series, Series, int], Array | float] = {(one.series, one.other, one.lag): 0.0 for one in moments}
     for number, block in zip(count(1), _blocks(policy, start, sample, seed, economies)):
         if number == 1 and policy.fit and not policy.audit(*block.points()) <= policy.tolerance:

@@ -94,11 +94,11 @@ class PolicyBasis:
     centre: Array
 
     @staticmethod
-    def over(model: Equations, box: Box, pool: States, count: int) -> "PolicyBasis":
+    def over(model: Equations, box: Box, pool: States, count: int) -> PolicyBasis:
         """At most `count` terms, in the coordinates of the training `box`."""
         traits = model.sector_traits()[:, None]
         axes = box.axes + [Axis(trait.min(), trait.max()).widened(RADIUS) for trait in traits]
-        columns = list(map(_column, range(len(axes)), axes, [*pool.columns(), *traits]))
+        columns = list(map(_column, range(len(axes)), axes, [*pool.columns(), *traits], strict=True))
         # With one sector, any split will do, and an even one leaves most of the work to a matrix product.
         inside = [one for one in columns if not one.alike] or [one for one in columns if one.most_degree][::2]
         outside = [one for one in columns if one not in inside]
@@ -121,7 +121,7 @@ class PolicyBasis:
         inner, terms = basis.inner if moments else _products(degrees), np.array([inner_terms, outer_terms])
         return replace(basis, outer_columns=outside, inner=inner, outer=_products(outer[used]), terms=terms)
 
-    def _with_components(self, states: States, sizes: Array) -> tuple["PolicyBasis", list[float]]:
+    def _with_components(self, states: States, sizes: Array) -> tuple[PolicyBasis, list[float]]:
         """The principal components of the inner functions' means, each times its size, and their half widths."""
         means = self.tables(states)[0].mean(axis=2) * (sizes * RADIUS)[:, None]
         rotation = np.linalg.svd(means - means.mean(axis=1, keepdims=True), full_matrices=False)[0].T

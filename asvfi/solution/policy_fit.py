@@ -62,9 +62,7 @@ class PolicyFit:
     whitening: Array
 
     @staticmethod
-    def of(
-        bellman: Bellman, basis: PolicyBasis, states: States, choice: Choice, rng: np.random.Generator
-    ) -> "PolicyFit":
+    def of(bellman: Bellman, basis: PolicyBasis, states: States, choice: Choice, rng: np.random.Generator) -> PolicyFit:
         """What is equal in all sectors at every state is fitted without the inner functions, and so stays equal."""
         (inner, outer, _), (a, b) = basis.tables(states), basis.terms
         sectors = _spread_sectors(states, rng) if basis.by_sector else np.zeros((len(states), 1), int)

@@ -58,7 +58,7 @@ class Grid:
     count: int
 
     @staticmethod
-    def over(box: Box, pool: States, nodes: int) -> "Grid | None":
+    def over(box: Box, pool: States, nodes: int) -> Grid | None:
         """About so many nodes. None if the states are too many for that."""
         ranges = _ranges(box, pool)
         axes = sum(isinstance(one, Axis) for one in ranges)
@@ -113,7 +113,7 @@ class PolicyGrid:
     tolerance: float = np.inf
 
     @staticmethod
-    def of(bellman: Bellman, grid: Grid, like: States, exact: Callable[[States], Choice]) -> "PolicyGrid":
+    def of(bellman: Bellman, grid: Grid, like: States, exact: Callable[[States], Choice]) -> PolicyGrid:
         nodes, centres = grid.states(0.0, like), grid.states(0.5, like)
         choice, (cell, _, ways) = exact(nodes), grid.locate(centres)
         sides = binding(bellman, nodes, choice.controls)[:, :, 0].T

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -32,8 +32,7 @@ from asvfi.solver.design import own_coordinates
 
 WORST_TO_MEAN = 10
 """The fast policy may be off by the solution's largest error, up to this multiple of its mean one."""
-Section = TypeVar("Section", bound=Settings)
-Expressions = str | Sequence[str] | Mapping[str, str]
+type Expressions = str | Sequence[str] | Mapping[str, str]
 
 
 class Solution:
@@ -234,7 +233,7 @@ def _seed(seed: int) -> int:
     return _checked(Case, seed=seed).seed
 
 
-def _checked(section: type[Section], **given: Any) -> Section:
+def _checked[Section: Settings](section: type[Section], **given: Any) -> Section:
     try:
         return section(**given)
     except ValidationError as error:

@@ -93,7 +93,7 @@ class Estimate:
     left_out: Array
 
     @staticmethod
-    def of(name: str, sums: Array, levels: tuple[Array, Array]) -> "Estimate":
+    def of(name: str, sums: Array, levels: tuple[Array, Array]) -> Estimate:
         total = sums.sum(axis=2, keepdims=True)
         return Estimate(statistic(name, total, levels)[:, 0], statistic(name, total - sums, levels))
 

@@ -58,7 +58,7 @@ class Trajectories:
     prices: Array
 
     @staticmethod
-    def of(path: Iterable[tuple[States, Choice]], periods: int) -> "Trajectories":
+    def of(path: Iterable[tuple[States, Choice]], periods: int) -> Trajectories:
         arrays: list[Array] = []
         for period, (states, choice) in enumerate(islice(path, periods)):
             now = states.own, states.shared, choice.controls, choice.prices
@@ -68,7 +68,7 @@ class Trajectories:
                 array[period] = values
         return Trajectories(*arrays)
 
-    def mapped(self, change: Callable[[Array], Array]) -> "Trajectories":
+    def mapped(self, change: Callable[[Array], Array]) -> Trajectories:
         return Trajectories(*map(change, vars(self).values()))
 
     def points(self) -> tuple[States, Choice]:
@@ -78,7 +78,7 @@ class Trajectories:
         unknown, solved = np.broadcast_to(np.nan, own.shape), np.ones(count, bool)
         return States(own, shared), Choice(controls, prices, unknown[:, 0, 0], unknown, solved, ~solved)
 
-    def checked(self) -> "Trajectories":
+    def checked(self) -> Trajectories:
         if (failed := np.isnan(self.controls[:, :, 0, 0]).any(axis=1)).any():
             raise ArithmeticError(
                 f"the maximisation failed in period {failed.argmax()} of the simulation: the economy "

@@ -25,7 +25,7 @@ from asvfi.value.marginals import read_value
 from asvfi.value.prior import Prior
 from asvfi.value.schedule import Schedule, read_functions, stored_functions
 
-Variables = dict[str, tuple[tuple[str, ...], Any]]
+type Variables = dict[str, tuple[tuple[str, ...], Any]]
 
 _CHOICE = {
     "prices": ("point", "constraint"),

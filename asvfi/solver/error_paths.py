@@ -70,7 +70,7 @@ class Paths:
     def rows(self, first: int, last: int) -> slice:
         return slice(first * self.branches * self.periods, last * self.branches * self.periods)
 
-    def part(self, first: int, last: int) -> "Paths":
+    def part(self, first: int, last: int) -> Paths:
         rows = self.rows(first, last)
         shocks = {name: values[rows] for name, values in self.shocks.items()}
         return replace(

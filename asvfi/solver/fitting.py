@@ -31,11 +31,11 @@ class Sample:
     gradients: Array
     weights: Array
 
-    def __getitem__(self, which: slice | Array) -> "Sample":
+    def __getitem__(self, which: slice | Array) -> Sample:
         return Sample(self.states[which], self.values[which], self.gradients[which], self.weights[which])
 
     @staticmethod
-    def of(axes: list[Axis], states: States, values: Array, gradients: Array) -> "Sample":
+    def of(axes: list[Axis], states: States, values: Array, gradients: Array) -> Sample:
         return Sample(states, values, gradients, point_weights(axes, gradients))
 
 

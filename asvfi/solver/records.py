@@ -27,7 +27,7 @@ class Tally:
     failed_states: int = 0
     retried_states: int = 0
 
-    def plus(self, sweeps: int, failed: int, retried: int) -> "Tally":
+    def plus(self, sweeps: int, failed: int, retried: int) -> Tally:
         return Tally(self.sweeps + sweeps, self.failed_states + failed, self.retried_states + retried)
 
 

@@ -43,7 +43,7 @@ class _Measured:
         """By the default limit."""
         return self.is_close and self.error <= ACCEPTABLE
 
-    def is_better_than(self, other: "_Measured") -> bool:
+    def is_better_than(self, other: _Measured) -> bool:
         return (not self.is_accepted, self.error) < (not other.is_accepted, other.error)
 
 

@@ -66,7 +66,7 @@ class Shape:
     horizon: int = 0
 
     @staticmethod
-    def of(model: Equations) -> "Shape":
+    def of(model: Equations) -> Shape:
         shared = len(model.shared) - bool(model.declaration.horizon)  # each period has a function of its own
         counts = len(model.states), shared, len(model.controls), len(model.sector_traits())
         kinds = model.coupled, len(model.tied_states), len(model.inequality), model.by_sector
@@ -103,7 +103,7 @@ class Sizes:
     by_sector: bool = False
 
     @staticmethod
-    def of(shape: Shape, method: Method, settings: SolverSettings, level: int) -> "Sizes":
+    def of(shape: Shape, method: Method, settings: SolverSettings, level: int) -> Sizes:
         inputs, traits = shape.own * shape.sectors, min(shape.traits, MOST_TRAITS)
         planned, beyond, unlike = min(level, FULL), max(level - FULL, 0), traits > 1
         if shape.by_sector and method == "lifted":
@@ -147,7 +147,7 @@ class Sizes:
         )
 
     @staticmethod
-    def _of_each_sector(shape: Shape, settings: SolverSettings, level: int) -> "Sizes":
+    def _of_each_sector(shape: Shape, settings: SolverSettings, level: int) -> Sizes:
         """The terms are the columns of one sector's regression."""
         planned, growth, own = min(level, FULL), SECTOR_GROWTH ** max(level - FULL, 0), shape.own - shape.tied
         terms = COLUMNS_AN_INPUT[planned] * own * shape.sectors + COLUMNS[planned] * (

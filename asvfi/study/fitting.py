@@ -13,6 +13,7 @@ from asvfi.surrogates.asgp import ASGP, GaussianProcess
 from asvfi.surrogates.auto import AutoSurrogate
 from asvfi.surrogates.checks import Samples
 from asvfi.surrogates.inputs import Inputs
+lazy from asvfi.surrogates import adaptive, chaos, multi_element
 
 GP_SLOPES = 10_000
 """With more slopes than this (samples times inputs), the plain GP trains on values alone."""
@@ -20,8 +21,6 @@ GP_SLOPES = 10_000
 
 def chaos_estimator(study: StudyConfig, inputs: Inputs, dimension: int | float | str) -> Any:
     """The one of the four forms of chaos that the study asks for."""
-    from asvfi.surrogates import adaptive, chaos, multi_element
-
     settings = study.chaos
     options: dict[str, Any] = {"n_components": dimension, "solver": settings.solver}
     options |= {"n_regions": settings.regions} if settings.multi_element else {}

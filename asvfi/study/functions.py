@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-Result = tuple[np.ndarray, np.ndarray]
+type Result = tuple[np.ndarray, np.ndarray]
 
 RATES = np.array([0.01, 0.7, 0.02, 0.03, 0.04, 0.05, 0.06, 0.08, 0.09, 0.1])
 

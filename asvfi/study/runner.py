@@ -32,7 +32,7 @@ class Runs(NamedTuple):
     messages: np.ndarray
     """(n,) text, empty where all went well"""
 
-    def take(self, rows: np.ndarray) -> "Runs":
+    def take(self, rows: np.ndarray) -> Runs:
         return Runs(*(array[rows] for array in self))
 
 

@@ -17,6 +17,8 @@ from asvfi.study.runner import Journal, Runner, Runs
 from asvfi.surrogates import gradients
 from asvfi.surrogates.checks import FEWEST_SAMPLES, Samples
 from asvfi.surrogates.inputs import Inputs
+lazy from asvfi.study.fitting import chaos_estimator
+lazy from asvfi.surrogates.adaptive import ToleranceError
 
 
 def design(study: StudyConfig, seed: int) -> xr.Dataset:
@@ -130,9 +132,6 @@ def _adapt(study: StudyConfig, seed: int, inputs: Inputs, runner: Runner, world:
 
     Rank 0 decides and the others serve it, so that rounding cannot send ranks down different paths.
     """
-    from asvfi.study.fitting import chaos_estimator  # only this step needs scikit-learn
-    from asvfi.surrogates.adaptive import ToleranceError
-
     batches: list[Runs] = []
     with_gradients = runner.method in sources.MEASURED
     progress, spent = [], int(world.sum(runner.calls))

@@ -80,7 +80,7 @@ class Simulator:
                     self.close()
                     return f"passed the time limit of {seconds:g} s"
             answer = connection.recv()
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             status = process.wait()
             self.close()
             return f"crashed ({signal.strsignal(-status)})" if status < 0 else f"ended its process with status {status}"

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +13,8 @@ from asvfi.files import file_digest
 from asvfi.study.functions import BUILT_IN
 from asvfi.tables import Table, read_table
 from asvfi.user_code import defined_in
-
-if TYPE_CHECKING:
-    from asvfi.surrogates.inputs import Inputs
+lazy from asvfi.surrogates.dependence import marginal
+lazy from asvfi.surrogates.inputs import Inputs
 
 MEASURED = ("supplied", "forward", "central")
 """The methods that give the function's own gradients."""
@@ -93,8 +92,6 @@ def distributions(study: StudyConfig, table: Table | None = None) -> dict[str, A
             column = table.values[:, index]
             if column.min() == column.max():
                 raise InputError(f"the input {name!r} is {column[0]:g} in every row. Remove it from `inputs`.")
-            from asvfi.surrogates.dependence import marginal
-
             given = given or marginal(column)
             _require_inside(name, given, column, table.places)
         assert given is not None
@@ -110,9 +107,7 @@ def _require_inside(name: str, given: Any, column: np.ndarray, places: list[str]
         raise InputError(f"{places[row]}: input {name!r} is {column[row]:g}, outside its range [{low:g}, {high:g}]")
 
 
-def random_inputs(study: StudyConfig, declared: dict[str, Any]) -> "Inputs":
-    from asvfi.surrogates.inputs import Inputs
-
+def random_inputs(study: StudyConfig, declared: dict[str, Any]) -> Inputs:
     if not isinstance(study.correlation, dict):
         return Inputs(declared)
     places, matrix = {name: place for place, name in enumerate(declared)}, np.eye(len(declared))

@@ -20,7 +20,7 @@ MOST_ENTRIES = 200
 """A subfolder that would bring the copy above this many files and folders is linked."""
 MOST_BYTES = 10**8
 
-Signature = tuple[int, int, int]
+type Signature = tuple[int, int, int]
 
 
 def _signatures(folder: str, prefix: str = "") -> dict[str, Signature]:

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from asvfi.errors import InputError
 from asvfi.surrogates import checks, subspace
 from asvfi.surrogates.estimator import columns_checked
+lazy from asvfi.surrogates.auto import AutoSurrogate
 
 
 class ActiveSubspace(TransformerMixin, BaseEstimator):
@@ -33,14 +34,12 @@ class ActiveSubspace(TransformerMixin, BaseEstimator):
 
         Given points `X` and values `y` instead, as in a Pipeline, the gradients are those of an `AutoSurrogate`.
         """
-        slopes = columns_checked(self, gradients if X is None else X, reset=True)  # type: ignore[arg-type]
+        slopes = columns_checked(self, gradients if X is None else X, reset=True)
         if X is not None and gradients is not None:
             if (given := checks.matrix("gradients", gradients)).shape != slopes.shape:
                 raise InputError(f"gradients must have the shape of X, {slopes.shape}, but have {given.shape}")
             slopes = given
         elif X is not None and y is not None:
-            from asvfi.surrogates.auto import AutoSurrogate
-
             slopes = AutoSurrogate().fit(slopes, y).gradient(slopes).reshape(-1, slopes.shape[1])
         count, inputs = slopes.shape
         checks.dimension_rule(self.n_components, inputs, ("gap", "singular_values"))

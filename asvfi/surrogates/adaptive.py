@@ -11,11 +11,12 @@ each as a root mean square over the range of the values (nrmsd).
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
+lazy import xarray as xr
 
 from asvfi.errors import InputError
 from asvfi.surrogates import checks, gradients, noise
@@ -25,10 +26,7 @@ from asvfi.surrogates.inputs import Inputs
 from asvfi.surrogates.multi_element import MultiElementChaos
 from asvfi.surrogates.random_inputs import Distributions
 
-if TYPE_CHECKING:
-    import xarray as xr
-
-Function = Callable[[np.ndarray], ArrayLike]
+type Function = Callable[[np.ndarray], ArrayLike]
 
 
 class ToleranceError(RuntimeError):
@@ -129,13 +127,13 @@ class _Adaptive(Chaos):
             )
         return self
 
-    def to_dataset(self) -> "xr.Dataset":
+    def to_dataset(self) -> xr.Dataset:
         dataset = super().to_dataset()
         return (
             dataset.assign(history=(("round", "runs_error"), self.history_)) if hasattr(self, "history_") else dataset
         )
 
-    def _restore(self, dataset: "xr.Dataset") -> None:
+    def _restore(self, dataset: xr.Dataset) -> None:
         super()._restore(dataset)
         if "history" in dataset:
             self.history_ = dataset["history"].to_numpy()

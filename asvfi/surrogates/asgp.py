@@ -7,11 +7,12 @@ then projects on the active directions.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
+lazy import xarray as xr
 
 from asvfi.errors import InputError
 from asvfi.surrogates import subspace, validation
@@ -20,9 +21,6 @@ from asvfi.surrogates.estimator import Surrogate, columns_checked
 from asvfi.surrogates.posterior import Posterior, condition
 from asvfi.surrogates.projection import Ridge, fit_link, fit_ridge
 from asvfi.surrogates.stored import read_part
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 MOST_WIDENING = 2.5
 
@@ -108,7 +106,7 @@ class GaussianProcess(TransformerMixin, Surrogate):
     def _parts(self) -> dict[str, Any]:
         return {"map": self.input_map_, "process": self.posterior_}
 
-    def _restore(self, dataset: "xr.Dataset") -> None:
+    def _restore(self, dataset: xr.Dataset) -> None:
         self._adopt(read_part(InputMap, dataset, "map"), read_part(Posterior, dataset, "process"))
 
 

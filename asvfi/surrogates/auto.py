@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from copy import copy
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
+lazy import xarray as xr
 
 from asvfi.errors import InputError
 from asvfi.surrogates import checks, dependence, sensitivity, shapley
@@ -21,9 +22,6 @@ from asvfi.surrogates.random_inputs import RandomInputSurrogate
 from asvfi.surrogates.series import Basis, Series
 from asvfi.surrogates.stored import read_part
 from asvfi.surrogates.warps import Warp
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 _PARTS = (Series, Product, WarpedRidge, Basis, Warp, Expansion, Process, Posterior)
 
@@ -73,7 +71,7 @@ class AutoSurrogate(RandomInputSurrogate):
         if isinstance(distributions, type(stats.multivariate_normal())):
             deviations = np.sqrt(distributions.cov.diagonal())
             correlation = distributions.cov / np.outer(deviations, deviations)
-            distributions = list(map(stats.norm, distributions.mean, deviations))
+            distributions = list(map(stats.norm, distributions.mean, deviations, strict=True))
         self._adopt_inputs(Inputs(distributions, correlation), points)
 
     def _squeezed(self, array: np.ndarray, axis: int = 1) -> Any:
@@ -110,7 +108,7 @@ class AutoSurrogate(RandomInputSurrogate):
         components = np.stack([candidate.gradients(standard) / stretch for candidate in self.candidates_], axis=1)
         return self._squeezed(self.outputs_.loadings.T @ components)
 
-    def _statistics(self, samples: int | None, seed: int) -> "xr.Dataset":
+    def _statistics(self, samples: int | None, seed: int) -> xr.Dataset:
         problem = [candidate.integrand() for candidate in self.candidates_], self.outputs_.loadings, self.inputs_
         if len(self.rows_):
             found = shapley.of_table(*problem, self.rows_, seed)
@@ -132,10 +130,10 @@ class AutoSurrogate(RandomInputSurrogate):
     def _parts(self) -> dict[str, Any]:
         return {"outputs": self.outputs_} | {f"component{k}": part for k, part in enumerate(self.candidates_)}
 
-    def to_dataset(self) -> "xr.Dataset":
+    def to_dataset(self) -> xr.Dataset:
         return super().to_dataset().assign(rows=(("row", "input"), self.rows_)).assign_attrs(choice=self.choice_)
 
-    def _restore(self, dataset: "xr.Dataset") -> None:
+    def _restore(self, dataset: xr.Dataset) -> None:
         self._prepare(self.inputs_.quantiles(np.full((1, len(self.inputs_)), 0.5)))
         self.outputs_, self.choice_ = read_part(Outputs, dataset, "outputs"), dataset.attrs["choice"]
         count, self.rows_ = len(self.outputs_.loadings), dataset["rows"].to_numpy()

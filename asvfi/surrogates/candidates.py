@@ -206,7 +206,7 @@ class Fitter:
         self._space, self._samples = space, samples
         self._transformed: dict[Transform, _Transformed] = {}
 
-    def _under(self, transform: Transform) -> "_Transformed":
+    def _under(self, transform: Transform) -> _Transformed:
         if transform not in self._transformed:
             self._transformed[transform] = _Transformed(self._space, transform, self._samples)
         return self._transformed[transform]

@@ -1,9 +1,10 @@
 """Polynomial chaos on the active variables, with results in the original inputs and their units."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import xarray as xr
 
 from asvfi.errors import InputError
 from asvfi.surrogates import checks, polynomials
@@ -13,9 +14,6 @@ from asvfi.surrogates.projection import fit_ridge
 from asvfi.surrogates.random_inputs import Distributions, RandomInputSurrogate
 from asvfi.surrogates.sensitivity import Integrand, ridge_changes
 from asvfi.surrogates.stored import read_part
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 HIGHEST_ORDER = 40
 SEARCHED_ORDER = 24
@@ -99,5 +97,5 @@ class ProjectedChaos(Chaos):
     def _parts(self) -> dict[str, Any]:
         return {"chaos": self.expansion_}
 
-    def _restore(self, dataset: "xr.Dataset") -> None:
+    def _restore(self, dataset: xr.Dataset) -> None:
         self._adopt(read_part(Expansion, dataset, "chaos"))

@@ -29,10 +29,10 @@ class Samples(NamedTuple):
     values: np.ndarray
     gradients: np.ndarray | None
 
-    def take(self, rows: np.ndarray | slice) -> "Samples":
+    def take(self, rows: np.ndarray | slice) -> Samples:
         return Samples(self.points[rows], self.values[rows], None if self.gradients is None else self.gradients[rows])
 
-    def project(self, directions: np.ndarray) -> "Samples":
+    def project(self, directions: np.ndarray) -> Samples:
         """The samples in the coordinates of the orthonormal rows of `directions` (dimension, inputs)."""
         gradients = None if self.gradients is None else self.gradients @ directions.T
         return Samples(self.points @ directions.T, self.values, gradients)

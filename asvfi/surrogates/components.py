@@ -38,7 +38,7 @@ class Outputs:
         "held_out": ("sample", "output"),
     }
 
-    def take(self, outputs: list[int]) -> "Outputs":
+    def take(self, outputs: list[int]) -> Outputs:
         return Outputs(*(array[..., outputs] for array in vars(self).values()))
 
 

@@ -4,19 +4,18 @@ import json
 from copy import copy
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
+lazy import xarray as xr
 
 from asvfi.errors import InputError
 from asvfi.surrogates import checks, stored, validation
 from asvfi.surrogates.checks import Samples, TooFewSamplesError
-
-if TYPE_CHECKING:
-    import xarray as xr
+lazy from asvfi import storage
 
 
 def columns_checked(estimator: BaseEstimator, X: ArrayLike, reset: bool) -> np.ndarray:
@@ -60,7 +59,7 @@ class Surrogate(RegressorMixin, BaseEstimator):
     def _parts(self) -> dict[str, Any]:
         raise NotImplementedError
 
-    def _restore(self, dataset: "xr.Dataset") -> None:
+    def _restore(self, dataset: xr.Dataset) -> None:
         raise NotImplementedError
 
     def fit(self, X: ArrayLike, y: ArrayLike, gradients: ArrayLike | None = None) -> Self:
@@ -93,10 +92,8 @@ class Surrogate(RegressorMixin, BaseEstimator):
     def _from_arguments(cls, arguments: dict[str, Any]) -> Self:
         return cls(**arguments)
 
-    def to_dataset(self) -> "xr.Dataset":
+    def to_dataset(self) -> xr.Dataset:
         """The fitted surrogate as a dataset that `stored.from_dataset` reads."""
-        import xarray as xr
-
         check_is_fitted(self)
         error = np.asarray(self.validation_error_)
         variables = {"validation_error": (("validated",) * error.ndim, error), "samples": self.n_samples_}
@@ -107,7 +104,7 @@ class Surrogate(RegressorMixin, BaseEstimator):
         columns = json.dumps(list(getattr(self, "feature_names_in_", [])))
         return xr.Dataset(variables, attrs={"surrogate": kind, "arguments": arguments, "columns": columns})
 
-    def _restore_validation(self, dataset: "xr.Dataset") -> None:
+    def _restore_validation(self, dataset: xr.Dataset) -> None:
         """Files of the first release may lack any of these. Without a count of samples, the least is assumed."""
         if "validation_error" in dataset:
             self.validation_error_ = dataset["validation_error"].to_numpy()[()]
@@ -117,6 +114,4 @@ class Surrogate(RegressorMixin, BaseEstimator):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted surrogate to a NetCDF file, which `asvfi.load_surrogate` reads."""
-        from asvfi import storage
-
         storage.write(self.to_dataset(), Path(path))

@@ -18,6 +18,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from scipy.linalg import blas, qr, solve_triangular
 from scipy.special import gammaln
+lazy from sklearn.linear_model import orthogonal_mp
 
 from asvfi.errors import InputError
 from asvfi.surrogates import polynomials
@@ -95,7 +96,7 @@ class Expansion:
         return (np.hstack([slopes(z) for z in self._chunks(held)]).T * (held == projected)) @ self.directions
 
     @cached_property
-    def _halves(self) -> "tuple[_Half | None, np.ndarray, _Half]":
+    def _halves(self) -> tuple[_Half | None, np.ndarray, _Half]:
         """The polynomial as left' table right over two halves of the directions, so that BLAS does most of the work."""
         middle = len(self.directions) // 2
         left, rows = np.unique(self.exponents[:, :middle], axis=0, return_inverse=True)
@@ -277,8 +278,6 @@ class _Regression:
 
 def _pursuit(matrix: np.ndarray, data: np.ndarray, exponents: np.ndarray, most: int) -> np.ndarray:
     """The constant's column, then up to `most` - 1 others in the order in which matching pursuit takes them."""
-    from sklearn.linear_model import orthogonal_mp
-
     if most == 1:
         return np.zeros(1, int)
     constant = matrix[:, 0] / np.linalg.norm(matrix[:, 0])

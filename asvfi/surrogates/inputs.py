@@ -27,7 +27,7 @@ HEAVY_TAILS = 10.0
 MOST_LEVELS = 10_000
 """A discrete input with more values than this is integrated as a continuous one."""
 
-Rule = tuple[np.ndarray, np.ndarray]
+type Rule = tuple[np.ndarray, np.ndarray]
 """Nodes (n,) and weights (n,) that sum to one."""
 
 

@@ -25,10 +25,10 @@ class Observations(NamedTuple):
     axes: np.ndarray
 
     @classmethod
-    def of_values(cls, points: np.ndarray) -> "Observations":
+    def of_values(cls, points: np.ndarray) -> Observations:
         return cls(points, np.full(len(points), -1))
 
-    def take(self, rows: np.ndarray | slice) -> "Observations":
+    def take(self, rows: np.ndarray | slice) -> Observations:
         return Observations(self.points[rows], self.axes[rows])
 
     def prior_variance(self, lengths: np.ndarray) -> np.ndarray:

@@ -23,7 +23,7 @@ JITTER = 1e-13
 EVIDENCE = 0.5
 """A gain in log likelihood below this is no reason to prefer other hyperparameters."""
 
-Starts = tuple[tuple[float, float], ...]
+type Starts = tuple[tuple[float, float], ...]
 """Multiples of the guessed length scales, each with a noise level. The search sets out from the likeliest."""
 USUAL: Starts = ((2.5, 1e-15), (0.7, 1e-9), (1.0, 1e-2))
 ROUGH: Starts = ((0.5, 1e-6), (0.25, 1e-6), (0.1, 1e-6))
@@ -36,7 +36,7 @@ class Hyperparameters(NamedTuple):
     slope_noise: float
 
     @classmethod
-    def from_logs(cls, logs: np.ndarray) -> "Hyperparameters":
+    def from_logs(cls, logs: np.ndarray) -> Hyperparameters:
         natural = np.exp(logs)
         return cls(natural[:-2], natural[-2], natural[-1])
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy import xarray as xr
 
 from asvfi.errors import InputError
 from asvfi.surrogates import checks, regions
@@ -17,9 +18,6 @@ from asvfi.surrogates.random_inputs import Distributions
 from asvfi.surrogates.regions import Classifier
 from asvfi.surrogates.sensitivity import Integrand, ridge_changes
 from asvfi.surrogates.stored import read_part
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 MOST_REGIONS = 8
 BORDER_POINTS = 200
@@ -127,7 +125,7 @@ class MultiElementChaos(Chaos):
     def _parts(self) -> dict[str, Any]:
         return {"border": self.classifier_} | {f"region{k}": part for k, part in enumerate(self.expansions_)}
 
-    def _restore(self, dataset: "xr.Dataset") -> None:
+    def _restore(self, dataset: xr.Dataset) -> None:
         self.classifier_ = read_part(Classifier, dataset, "border")
         self.n_regions_ = self.classifier_.owners.max() + 1
         self.expansions_ = [read_part(Expansion, dataset, f"region{k}") for k in range(self.n_regions_)]

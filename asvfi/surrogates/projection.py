@@ -6,7 +6,7 @@ Validation tries a few dimensions and keeps the smallest whose leave-one-out err
 """
 
 from collections.abc import Callable
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -39,16 +39,13 @@ class Link(Protocol):
     def error(self) -> float: ...
 
 
-L = TypeVar("L", bound=Link)
-
-
-class Ridge(NamedTuple, Generic[L]):
+class Ridge[L: Link](NamedTuple):
     directions: np.ndarray
     """(dimension, inputs), orthonormal rows"""
     link: L
 
 
-def fit_link(
+def fit_link[L: Link](
     samples: Samples, directions: np.ndarray, optimism: float, fit: Callable[[Samples, np.ndarray, float], L]
 ) -> Ridge[L]:
     """The link along `directions`, from values alone if that validates clearly better.
@@ -62,7 +59,9 @@ def fit_link(
     return Ridge(directions, link)
 
 
-def fit_ridge(samples: Samples, rule: int | float | str, fit: Callable[[Samples, np.ndarray, float], L]) -> Ridge[L]:
+def fit_ridge[L: Link](
+    samples: Samples, rule: int | float | str, fit: Callable[[Samples, np.ndarray, float], L]
+) -> Ridge[L]:
     """The directions that `rule` picks, and the link that `fit(samples, directions, optimism)` gives for them.
 
     `optimism` is the factor by which leave-one-out errors understate, when the directions saw the same values.
@@ -99,7 +98,7 @@ def fit_ridge(samples: Samples, rule: int | float | str, fit: Callable[[Samples,
     return best
 
 
-def _validate_on_gradients(
+def _validate_on_gradients[L: Link](
     candidate: Callable[[int, bool], Ridge[L]], eigenvalues: np.ndarray, loss: np.ndarray, samples: Samples
 ) -> Ridge[L]:
     """Walk up and then down the ladder from the spectral gap. `loss[d]` bounds the error of keeping d directions."""
@@ -131,7 +130,7 @@ def _validate_on_gradients(
     return best
 
 
-def _validate_on_values(candidate: Callable[[int, bool], Ridge[L]], samples: Samples) -> Ridge[L]:
+def _validate_on_values[L: Link](candidate: Callable[[int, bool], Ridge[L]], samples: Samples) -> Ridge[L]:
     count, inputs = samples.points.shape
     exact = 1e-7 * spread(samples.values)
     best = candidate(1, True)

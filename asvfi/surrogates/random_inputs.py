@@ -1,20 +1,18 @@
 """A surrogate that knows its inputs' distributions, and so has moments, sensitivities and a density."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
+lazy import xarray as xr
 
 from asvfi.errors import InputError
 from asvfi.surrogates import dependence, sensitivity
 from asvfi.surrogates.estimator import Surrogate, columns_checked
 from asvfi.surrogates.inputs import Inputs
 from asvfi.surrogates.sensitivity import Integrand
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 Distributions = Sequence[Any] | Mapping[str, Any] | None
 
@@ -67,10 +65,10 @@ class RandomInputSurrogate(Surrogate):
         points = self._named(X)
         return self._integrand().gradients(self.inputs_.standard(points)) / self.inputs_.stretch(points)
 
-    def _statistics(self, samples: int | None, seed: int) -> "xr.Dataset":
+    def _statistics(self, samples: int | None, seed: int) -> xr.Dataset:
         return sensitivity.sensitivity([self._integrand()], np.ones((1, 1)), self.inputs_, samples, seed)
 
-    def sensitivity(self, samples: int | None = None, seed: int = 0) -> "xr.Dataset":
+    def sensitivity(self, samples: int | None = None, seed: int = 0) -> xr.Dataset:
         """`mean`, `variance`, `sobol_first`, `sobol_second`, `sobol_total` and `mean_derivative`.
 
         `sobol_second` (input, other_input) is symmetric with a zero diagonal, and derivatives are for each unit of x.
@@ -87,7 +85,7 @@ class RandomInputSurrogate(Surrogate):
     def _draws(self, seed: int) -> Iterable[np.ndarray]:
         return sensitivity.draws(self.inputs_, seed)
 
-    def density(self, bins: int = 60, seed: int = 0) -> "xr.Dataset":
+    def density(self, bins: int = 60, seed: int = 0) -> xr.Dataset:
         """The output's `density` and its standard error `density_error`, at the bin centres `value`."""
         check_is_fitted(self)
         return sensitivity.density(np.array([self._values(part) for part in self._draws(seed)]), bins)

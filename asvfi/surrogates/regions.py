@@ -145,7 +145,7 @@ def _trained(points: np.ndarray, labels: np.ndarray, rows: np.ndarray, order: in
                 z[labels == region]
             )
         for _ in range(8):
-            model = LogisticRegression(C=1e9, solver="newton-cholesky", tol=1e-9, max_iter=40, fit_intercept=False)
+            model = LogisticRegression(alpha=1e-9, solver="newton-cholesky", tol=1e-9, max_iter=40, fit_intercept=False)
             weights = model.fit(features, chosen).coef_
             weights = np.vstack([-weights, weights]) if len(weights) == 1 else weights
             allowed = owners[model.classes_] == labels[:, None]

@@ -15,15 +15,13 @@ Several outputs are sums of a few such functions, with `loadings` (functions, ou
 from collections.abc import Callable, Iterable
 from functools import reduce
 from itertools import combinations
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+lazy import xarray as xr
 
 from asvfi.surrogates.inputs import Inputs, design
 from asvfi.surrogates.series import Series
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 REPLICATES = 8
 GRID_POINTS = 400_000
@@ -37,8 +35,8 @@ RULE_ERROR = 1e-6
 
 _NAMES = ("mean", "variance", "sobol_first", "sobol_second", "sobol_total", "mean_derivative")
 
-Function = Callable[[np.ndarray], np.ndarray]
-Replicate = dict[str, np.ndarray]
+type Function = Callable[[np.ndarray], np.ndarray]
+type Replicate = dict[str, np.ndarray]
 """One estimate of each statistic, with the outputs along the first axis."""
 
 
@@ -68,7 +66,7 @@ def ridge_changes(directions: np.ndarray, link: Function, points: np.ndarray, ot
 
 def sensitivity(
     integrands: list[Integrand], loadings: np.ndarray, inputs: Inputs, samples: int | None, seed: int
-) -> "xr.Dataset":
+) -> xr.Dataset:
     """The statistics of independent inputs over `output`, with the standard errors of sampling."""
     first, is_alone = integrands[0], loadings.shape == (1, 1) and loadings[0, 0] == 1 and samples is None
     # A logarithmic input's derivative holds 1/x, which is no polynomial and needs more nodes.
@@ -85,10 +83,8 @@ def sensitivity(
     return summary((_sampled(integrands, loadings, inputs, count, each) for each in seeds), "sampling")
 
 
-def summary(replicates: Iterable[Replicate], method: str) -> "xr.Dataset":
+def summary(replicates: Iterable[Replicate], method: str) -> xr.Dataset:
     """The mean of each statistic and its standard error. Parts of the variance become shares of it."""
-    import xarray as xr
-
     means: Replicate = {}
     squares: Replicate = {}
     for count, replicate in enumerate(replicates, 1):  # by Welford's rule, since a table of pairs can be large
@@ -108,7 +104,7 @@ def summary(replicates: Iterable[Replicate], method: str) -> "xr.Dataset":
     return xr.Dataset(variables, attrs={"method": method})
 
 
-def with_own_error(found: "xr.Dataset", errors: np.ndarray, samples: int, inputs: Inputs) -> "xr.Dataset":
+def with_own_error(found: xr.Dataset, errors: np.ndarray, samples: int, inputs: Inputs) -> xr.Dataset:
     """`found` with standard errors that include the surrogate's, whose root mean square is `errors` (outputs,).
 
     With r the function less the surrogate, a variance is off by 2 cov(part, r) + var(part of r). The fit leaves r
@@ -131,10 +127,8 @@ def with_own_error(found: "xr.Dataset", errors: np.ndarray, samples: int, inputs
     return found.assign({f"{name}_error": np.hypot(found[f"{name}_error"], more) for name, more in added.items()})
 
 
-def density(outputs: np.ndarray, bins: int) -> "xr.Dataset":
+def density(outputs: np.ndarray, bins: int) -> xr.Dataset:
     """The histogram of `outputs` (replicates, n) over `value`, or of each of (replicates, n, outputs) over `bin`."""
-    import xarray as xr
-
     names = ("density", "density_error", "value")
     if outputs.ndim == 2:
         return xr.Dataset({name: ("value", part) for name, part in zip(names, _histogram(outputs, bins), strict=True)})

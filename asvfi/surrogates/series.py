@@ -68,7 +68,7 @@ class Basis:
             recurrence[:, :usable, columns], degrees[columns] = found[:, :usable], usable - 1
         return cls(warp, recurrence, degrees, np.empty((0, 3)), np.empty((0, size, size)))
 
-    def with_knots(self, inputs: Inputs, knots: list[Knot]) -> "Basis":
+    def with_knots(self, inputs: Inputs, knots: list[Knot]) -> Basis:
         bent = replace(self, knots=np.array(knots, float).reshape(-1, 3))
         mixing, degrees = np.zeros((len(bent.knotted), *self.mixing.shape[1:])), self.degrees.copy()
         for matrix, index in zip(mixing, bent.knotted, strict=True):

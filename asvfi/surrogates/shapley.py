@@ -9,11 +9,11 @@ that a regression on x_S explains, so that the surrogate is never asked about a 
 from collections.abc import Iterator
 from itertools import permutations
 from math import factorial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.special import ndtri
+lazy import xarray as xr
 
 from asvfi.surrogates import pursuit
 from asvfi.surrogates.checks import spread
@@ -22,9 +22,6 @@ from asvfi.surrogates.pursuit import Pursuit
 from asvfi.surrogates.sensitivity import REPLICATES, Integrand, Replicate, mean_derivative, summary
 from asvfi.surrogates.series import MOST_FACTORS, Basis, products
 from asvfi.surrogates.warps import Warp
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 ORDERS = 24
 """The most orders of a replicate. With up to four inputs, they are all."""
@@ -84,7 +81,7 @@ def under_copula(
 
 def of_table(
     integrands: list[Integrand], loadings: np.ndarray, inputs: Inputs, rows: np.ndarray, seed: int
-) -> "xr.Dataset":
+) -> xr.Dataset:
     """The statistics over `rows` (n, inputs), in standard coordinates. Standard errors are the Bayesian bootstrap's."""
     rng = np.random.default_rng(seed)
     values = np.array([part.values(rows) for part in integrands])

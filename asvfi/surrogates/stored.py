@@ -10,14 +10,12 @@ from dataclasses import fields, is_dataclass
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
+
+lazy import xarray as xr
 
 from asvfi.errors import InputError
-
-if TYPE_CHECKING:
-    import xarray as xr
-
-P = TypeVar("P")
+lazy from asvfi import storage
 
 MODULES = {
     "AutoSurrogate": "auto",
@@ -42,7 +40,7 @@ def part_variables(name: str, part: Any) -> dict[str, Any]:
     return variables
 
 
-def read_part(kind: type[P], dataset: "xr.Dataset", name: str, inner: Sequence[type] = ()) -> P:
+def read_part[P](kind: type[P], dataset: xr.Dataset, name: str, inner: Sequence[type] = ()) -> P:
     """The dataclass that was stored under `name`. `inner` are the classes that its parts may have."""
     classes, values = {part.__name__: part for part in inner}, {}
     for field in fields(kind):  # type: ignore[arg-type]
@@ -52,7 +50,7 @@ def read_part(kind: type[P], dataset: "xr.Dataset", name: str, inner: Sequence[t
     return kind(**values)
 
 
-def from_dataset(dataset: "xr.Dataset") -> Any:
+def from_dataset(dataset: xr.Dataset) -> Any:
     """The surrogate that `to_dataset` stored."""
     kind = dataset.attrs.get("surrogate")
     if kind not in MODULES:
@@ -64,10 +62,8 @@ def from_dataset(dataset: "xr.Dataset") -> Any:
     return surrogate
 
 
-def bundle(surrogates: dict[tuple[str, str], Any], together: Sequence[str] = ()) -> "xr.Dataset":
+def bundle(surrogates: dict[tuple[str, str], Any], together: Sequence[str] = ()) -> xr.Dataset:
     """Several surrogates, keyed by output and kind, in one dataset; or one that has the outputs `together`."""
-    import xarray as xr
-
     variables = {}
     members: list[dict[str, Any]] = []
     for index, ((output, kind), surrogate) in enumerate(surrogates.items()):
@@ -80,7 +76,7 @@ def bundle(surrogates: dict[tuple[str, str], Any], together: Sequence[str] = ())
     return xr.Dataset(variables, attrs={"members": json.dumps(members)})
 
 
-def unbundle(dataset: "xr.Dataset", output: str | None, kind: str | None) -> Any:
+def unbundle(dataset: xr.Dataset, output: str | None, kind: str | None) -> Any:
     """One surrogate of a `bundle`. `output` may be None if there is one, and `kind` None for the first."""
     members = json.loads(dataset.attrs["members"])
     if (
@@ -101,7 +97,5 @@ def unbundle(dataset: "xr.Dataset", output: str | None, kind: str | None) -> Any
 
 def load_surrogate(path: str | PathLike[str], output: str | None = None, kind: str | None = None) -> Any:
     """The surrogate that `save` wrote to `path`, or one of a study's: that of `output` and `kind`, such as "auto"."""
-    from asvfi import storage
-
     dataset = storage.read(Path(path))
     return unbundle(dataset, output, kind) if "members" in dataset.attrs else from_dataset(dataset)

@@ -89,7 +89,7 @@ class Intervals(NamedTuple):
     """(3, k): the sine of the largest angle between the resampled and the estimated subspace."""
 
     @classmethod
-    def of(cls, eigenvalues: np.ndarray, distance: np.ndarray) -> "Intervals":
+    def of(cls, eigenvalues: np.ndarray, distance: np.ndarray) -> Intervals:
         """From replicates, each (replicates, k)."""
         return cls(*np.quantile([eigenvalues, distance], [0.025, 0.5, 0.975], axis=1).swapaxes(0, 1))
 

@@ -52,7 +52,7 @@ class Warp:
         """Every unbounded input mapped into an interval, so that a polynomial levels off in the tails."""
         return cls._of(SATURATION, np.isinf(inputs.standard_bounds).any(axis=0), SATURATION_RATE)
 
-    def take(self, columns: list[int] | np.ndarray) -> "Warp":
+    def take(self, columns: list[int] | np.ndarray) -> Warp:
         return Warp(self.kinds[columns], self.rates[columns], self.floors[columns])
 
     def __call__(self, standard: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 Field = Any  # an array, or a float where the value is the same everywhere
 
 _ROUNDING = 1e-12
@@ -47,11 +47,11 @@ class Axis:
     tails: tuple[float, ...] = ()
 
     @staticmethod
-    def over(low: float, high: float, log: bool) -> "Axis":
+    def over(low: float, high: float, log: bool) -> Axis:
         return Axis(low, high, high / low - 1 if log else 0.0)
 
     @staticmethod
-    def from_pole(low: float, high: float, pole: float) -> "Axis":
+    def from_pole(low: float, high: float, pole: float) -> Axis:
         return Axis(low, high, (high - low) / (low - pole))
 
     @property
@@ -94,7 +94,7 @@ class Axis:
             beyond, slope = beyond + (slope + curvature / 2 * way) * way, slope + curvature * way
         return Location(inside, slope, curvature, beyond)
 
-    def between(self, low: float, high: float) -> "Axis":
+    def between(self, low: float, high: float) -> Axis:
         """The same coordinate over another range. If that holds the pole, it is the same warp that is kept."""
         if self.levels:
             return self
@@ -105,7 +105,7 @@ class Axis:
         warp = (high - low) / (low - self.pole)
         return Axis(low, high, warp, self.power * np.log1p(warp) / np.log1p(self.warp))
 
-    def widened(self, factor: float) -> "Axis":
+    def widened(self, factor: float) -> Axis:
         """The same coordinate over a range whose ends are this one's -factor and factor."""
         return self.between(float(self.at(-factor)), float(self.at(factor)))
 

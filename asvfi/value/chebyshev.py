@@ -99,7 +99,7 @@ class Chebyshev:
         """The recurrence for all members of one total degree at once: places, multipliers, parents, grandparents."""
         ends = np.searchsorted(self.degrees.sum(axis=1), np.arange(self.degrees.sum(axis=1).max() + 2))
         levels = []
-        for level in map(slice, ends[1:-1], ends[2:]):
+        for level in map(slice, ends[1:-1], ends[2:], strict=True):
             steps = [(row, below[0], below[-1], len(below) > 1) for row, below in self._recurrence[level]]
             multiplier, parent, grandparent, second = np.array(steps).T
             levels.append((level, multiplier, parent, np.flatnonzero(second), grandparent[second > 0]))

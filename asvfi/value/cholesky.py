@@ -23,7 +23,7 @@ class Cholesky:
     ridge: Array
 
     @staticmethod
-    def of(gram: Array, precision: Array) -> "Cholesky":
+    def of(gram: Array, precision: Array) -> Cholesky:
         for jitter in JITTERS:
             matrix, ridge = gram.T.copy(order="F"), precision + jitter * np.diag(gram)
             matrix[np.diag_indices_from(matrix)] += ridge

@@ -40,7 +40,7 @@ class Features:
     scale: Array | None = None
 
     @staticmethod
-    def read(stored: Any) -> "Features":
+    def read(stored: Any) -> Features:
         powers = zip(read_axes(stored, "state_axes"), stored["state_powers"].values.tolist(), strict=True)
         axes = [replace(axis, power=power, tails=tuple(tails)) for axis, (power, *tails) in powers]
         lifting = Lifting(axes, stored["loadings"].values, stored["members"].values, bool(stored["curved"]))
@@ -69,7 +69,7 @@ class Basis:
     def __len__(self) -> int:
         return len(self.terms)
 
-    def continued(self, curved: bool, axes: list[Axis] | None = None) -> "Basis":
+    def continued(self, curved: bool, axes: list[Axis] | None = None) -> Basis:
         """The same terms, with another rule beyond the axes, or with `axes` that differ in their tails."""
         lifting = replace(self.features.lifting, curved=curved, axes=axes or self.lifting.axes)
         return Basis(replace(self.features, lifting=lifting), self.terms)

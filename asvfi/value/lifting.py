@@ -65,7 +65,7 @@ class Lifting:
     curved: bool = False
 
     @staticmethod
-    def spanning(axes: list[Axis], loadings: Array, wanted: Array, curved: bool = False) -> "tuple[Lifting, Array]":
+    def spanning(axes: list[Axis], loadings: Array, wanted: Array, curved: bool = False) -> tuple[Lifting, Array]:
         """The smallest lifting that holds the wanted members and their derivatives, and their places in it."""
         members, places = close_downwards(wanted, fixed=1)
         return Lifting(axes, loadings, members, curved), places
@@ -99,7 +99,7 @@ class Lifting:
         derivatives = series.reshape(-1, len(self)) @ self._jet_matrices[rows]
         return np.ascontiguousarray(derivatives).reshape(*series.shape[:-1], rows, len(self))
 
-    def at(self, own: Array) -> "Lifted":
+    def at(self, own: Array) -> Lifted:
         """The lifting of plain points (points, inputs of a block, blocks)."""
         return Lifted(self, [own[:, axis, None, None] for axis in range(len(self.axes))], np.ones((1, 1)), 1)
 

@@ -59,7 +59,7 @@ class SectorBasis(Basis):
         """The columns of one sector's regression."""
         return len(self.term)
 
-    def continued(self, curved: bool, axes: list[Axis] | None = None) -> "SectorBasis":
+    def continued(self, curved: bool, axes: list[Axis] | None = None) -> SectorBasis:
         return self
 
     @cached_property

@@ -86,7 +86,7 @@ class Prior:
 
     def tuned(
         self, terms: Array, systems: list[tuple[Array, Array, float]], rows: float, least: Array, updates: int
-    ) -> "Prior":
+    ) -> Prior:
         """The prior of greatest evidence for some regressions on the same terms, by MacKay's updates.
 
         Each has its normal matrix, its right-hand side, and the weighted sum of squares of its data, which hold `rows`

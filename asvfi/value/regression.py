@@ -60,7 +60,7 @@ class Terms:
     through: Array
 
     @staticmethod
-    def at(basis: Basis, lifted: Array, shared: Array) -> "Terms":
+    def at(basis: Basis, lifted: Array, shared: Array) -> Terms:
         (direct, slopes), member = basis.factors(lifted, shared), lifted[:, basis.member]
         through = np.empty((len(lifted), basis.dimension, len(basis)))
         for axis in range(basis.dimension):

@@ -16,7 +16,7 @@ from asvfi.value.function import ValueFunction
 from asvfi.value.marginals import read_value
 from asvfi.value.terminal import Terminal
 
-Variables = dict[str, tuple[tuple[str, ...], Array]]
+type Variables = dict[str, tuple[tuple[str, ...], Array]]
 
 _PREFIX, _SHAPES = "periods_", "_shapes"
 _MOST_AXES = 4
@@ -36,7 +36,7 @@ class Schedule(ValueFunction):
     parts: list[ValueFunction]
 
     @staticmethod
-    def of(functions: list[ValueFunction]) -> "Schedule":
+    def of(functions: list[ValueFunction]) -> Schedule:
         return Schedule(functions[0].basis, np.concatenate([one.coefficients for one in functions]), functions)
 
     @cached_property
@@ -83,7 +83,8 @@ def stored_functions(functions: list[ValueFunction]) -> Variables:
 
     A shape is padded with -1, and that of a variable that a function lacks starts with 0 where the others have 1.
     """
-    each, found = [one.variables() for one in functions if not isinstance(one, Terminal)], Variables()
+    each = [one.variables() for one in functions if not isinstance(one, Terminal)]
+    found: Variables = {}
     for name in dict.fromkeys(name for one in each for name in one):
         arrays, stored = (
             [np.asarray(one[name][1])[None] if name in one else np.zeros(0, bool) for one in each],

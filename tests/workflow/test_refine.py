@@ -40,7 +40,7 @@ def test_a_smaller_target_only_refines_and_to_the_policy_of_one_process(first, p
     assert storage.read(planned.results / "errors.nc")["ranks"].sel(stage="refine").item() == ranks
     found, alone = solution(planned), asvfi.solve(**STORAGE, accuracy=ACCURACY)
     assert found.errors["term_count"] == alone.errors["term_count"] > solution(first).errors["term_count"]
-    np.testing.assert_allclose(found.policy(**STATES).to_array(), alone.policy(**STATES).to_array(), 1e-8, 1e-8)
+    np.testing.assert_allclose(found.policy(**STATES).to_dataarray(), alone.policy(**STATES).to_dataarray(), 1e-8, 1e-8)
     np.testing.assert_allclose(found.errors["policy_error"], alone.errors["policy_error"], rtol=1e-4)
 
 
@@ -50,7 +50,7 @@ def test_ranks_find_the_extended_path_of_one_process(project):
     project.run(**resale, cluster={"ranks": 2})
     found, alone = solution(project), asvfi.solve(**resale)
     assert found.errors["extended_periods"] == alone.errors["extended_periods"] > 0
-    np.testing.assert_allclose(found.policy(**states).to_array(), alone.policy(**states).to_array(), 1e-6, 1e-6)
+    np.testing.assert_allclose(found.policy(**states).to_dataarray(), alone.policy(**states).to_dataarray(), 1e-6, 1e-6)
     np.testing.assert_allclose(found.errors["policy_error"], alone.errors["policy_error"], rtol=1e-2)
 
 
