@@ -36,6 +36,8 @@ def _remedy(case: Case, candidate: xr.Dataset, errors: xr.Dataset) -> str:
             "The sweeps do not settle. Check that the problem is concave, and that its value is finite: no policy may "
             "make the reward grow faster than it is discounted."
         )
+    if case.solver.dimension and case.solver.dimension < case.sectors:
+        return "solver.dimension fixes the size of the active subspace: raise it, or leave it out."
     cause = "Bounds or kinks bind at some states, which slows the convergence. " * bool(candidate["binding_share"] > 0)
     if float(errors["edge_share"]) > EDGE_SHARE:
         cause += "The economy leaves the declared ranges: move them to where it goes. "

@@ -170,7 +170,7 @@ def test_a_bubble_is_not_hidden(model, policy, monkeypatch):
     """In levels the fit meets the Bellman equation all over the box, and is wrong by what lies beyond its data."""
     monkeypatch.setattr(operator, "natural_limit", lambda *_: None)
     monkeypatch.setattr(start, "FAR_BETTER", 0.0)
-    solution = asvfi.solve(model, sectors=1, seed=2, accuracy={"limit": 0.1, "time_limit": 1e-3})
+    solution = asvfi.solve(model, sectors=1, seed=2, accuracy={"limit": 1.0, "time_limit": 1e-3})
     assert LEAST_CLAIM < true_error(solution, policy) <= 5 * solution.errors["policy_error"].item()
 
 

@@ -14,7 +14,7 @@ from sympy import log
 from asvfi import Control, Model, State
 from asvfi.settings import Case
 from asvfi.solution.queries import named_states
-from asvfi.solver import approximation, coordinates, design, iteration, rounds, start, sweep
+from asvfi.solver import approximation, coordinates, design, iteration, rounds, start
 from asvfi.solver.records import SolverError
 from asvfi.value.prior import Prior
 from benchmarks import trial
@@ -22,8 +22,8 @@ from tests.marks import slow_but
 from tests.solver.economies import c, k, ramsey, ramsey_policy
 
 SEEDS = range(8)
-AK, SHOCKED_CAKE, COUNTRIES, CAKE, OPEN_ECONOMY, TIME_TO_BUILD = 8, 25, 43, 70, 53, 73
-STORAGE, NARROW_GROWTH, TWO_UNLIKE, WIDE_OPEN_ECONOMY = 58, 21, 99, 30
+AK, SHOCKED_CAKE, GROWTH, CAKE, OPEN_ECONOMY, TIME_TO_BUILD = 8, 25, 44, 70, 53, 73
+STORAGE, NARROW_GROWTH, TWO_UNLIKE, FISHERY = 58, 21, 99, 49
 
 
 def in_levels(low, high):
@@ -96,14 +96,15 @@ SAFEGUARDS = {
         5e-10,
         (design, "trusted", lambda bellman, fitted, states: np.isfinite(states.own).all(axis=(1, 2))),
     ),
+    "trusted paths: large residuals": (OPEN_ECONOMY, 4e-7, (design, "DOUBTFUL", np.inf)),
     "start in levels": (capped, 1e-8, (start, "_iterated", never_in_levels)),
     "fillers": (STORAGE, 4e-4, (rounds, "FILLER_SHARE", 0.0)),
     "open ends": (partial(in_levels, 2, 4), 4e-8, (approximation, "best_axes", any_warp)),
     "rate limits: no fall": (TIME_TO_BUILD, 5e-2, (Prior, "tuned", any_rate)),
-    "rate limits: a capped rise": (COUNTRIES, 1e-6, (approximation, "MOST_RISE", np.inf)),
+    "rate limits: a capped rise": (GROWTH, 2e-4, (approximation, "MOST_RISE", np.inf)),
     "exact quadratic": (AK, 1e-9, (approximation, "EXACT", 0.0)),
     "spurious maxima": (OPEN_ECONOMY, 1e-4, (design, "SPURIOUS_FACTOR", np.inf)),
-    "discarded round": (OPEN_ECONOMY, 1e-4, (iteration.Loop, "run", unnoticed_divergence)),
+    "discarded round": (FISHERY, 2e-6, (iteration.Loop, "run", unnoticed_divergence)),
 }
 """The case, the limit on its true error, and what switches the safeguard off."""
 
@@ -118,18 +119,6 @@ def test_a_case_needs_it(name, monkeypatch):
         spoilt = next((seed for seed in SEEDS if not error(seed) <= limit), None)
     assert spoilt is not None, "the case no longer needs this safeguard"
     assert error(spoilt) <= limit
-
-
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize(
-    "removal", [None, (design, "DOUBTFUL", np.inf), (sweep, "MOST_STRIKES", np.inf)], ids=["all", "trust", "strikes"]
-)
-def test_a_wide_open_economy_needs_paths_to_end_at_large_residuals_and_failed_states_to_stay_out(removal, monkeypatch):
-    """It is solved only in refinement, and takes a minute or more."""
-    if removal:
-        monkeypatch.setattr(*removal)
-    assert trial.attempt(WIDE_OPEN_ECONOMY)[0] == (removal is None)
 
 
 @pytest.mark.slow

@@ -81,7 +81,8 @@ def test_a_sweep_is_collected_along_its_dimensions(project):
 
 @pytest.mark.slow
 def test_a_failed_comparison_is_recorded_and_does_not_fail_the_run(project):
-    output = project.run(sectors=4, method=["lifted", "linear"], solver={"dimension": 1}, accuracy={"target": 1e-3})
+    accuracy = {"target": 0.05, "limit": 0.05}  # one direction leaves about 1e-3 with features, and over 1 without
+    output = project.run(sectors=4, method=["lifted", "linear"], solver={"dimension": 1}, accuracy=accuracy)
     status = storage.read(project.results / "errors.nc")["status"].sel(sectors=4)
     assert status.sel(approximation="lifted").item() == "solved" != status.sel(approximation="linear").item()
     assert "linear/4 (a comparison" in output
