@@ -24,7 +24,7 @@ def blaming(what: str, file: Path | None) -> Iterator[None]:
     except InputError:
         raise
     except (Exception, SystemExit) as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
+        lines = [n for frame, n in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == str(file)]
         where = f" at line {lines[-1]}" if lines else ""
         raise InputError(f"{what}{where}: {type(error).__name__}: {error}") from error
 

@@ -79,6 +79,7 @@ def test_a_study_has_every_figure_and_its_names_stay_text(study):
     assert b"/Type3" not in (study.results / "figures/results/1_contours.pdf").read_bytes()
 
 
+@pytest.mark.slow
 def test_another_choice_of_cases_only_draws_and_leaves_no_stale_figure(model, project):
     shutil.copytree(model.folder, project.folder, dirs_exist_ok=True)
     assert project.redone(**model.config, report={"show": "linear/2"}) == set()

@@ -23,6 +23,7 @@ def test_a_problem_that_is_not_concave(reward):
     assert "solver.dimension" not in str(refusal.value)
 
 
+@pytest.mark.slow
 def test_a_subspace_that_the_user_keeps_too_small_is_named():
     with pytest.raises(asvfi.NotSolvedError, match=r"solver\.dimension fixes"):
         asvfi.solve(sectors=4, solver={"dimension": 1}, accuracy={"limit": 1e-4, "time_limit": 1e-3})

@@ -19,7 +19,7 @@ TRUTH = json.loads((Path(__file__).parent / "reference/interacting.json").read_t
 MEAN_ERRORS = {"infrastructure": 1e-6, "spillovers": 1e-4, "aquifer": 2e-6, "supply_chain": 1e-5}
 
 
-@pytest.mark.parametrize("name", slow_but(MEAN_ERRORS, "infrastructure", "spillovers"))
+@pytest.mark.parametrize("name", slow_but(MEAN_ERRORS, "infrastructure"))
 def test_mixed_words_agree_with_the_optimal_path(name, tmp_path):
     model = getattr(interacting, name)
     asvfi.solve(model, sectors=interacting.SECTORS[model]).save(tmp_path / "solution.nc")

@@ -94,7 +94,7 @@ def settles(model, sectors, spoil, sweeps):
 
 def test_a_prior_with_far_too_much_noise_costs_little(monkeypatch):
     *inputs, fit = first_fit("growth", 3)
-    noisy = replace(fit, prior=replace(fit.prior, noise=1e3 * fit.prior.noise))
+    noisy = replace(fit, prior=replace(fit.prior, noise=1e5 * fit.prior.noise))
 
     def residual(start):
         return stages.iterate(*inputs, start, World()).progress.residual

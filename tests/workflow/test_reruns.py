@@ -192,6 +192,7 @@ def test_a_truncated_file_is_made_again_while_a_reader_holds_the_results(first, 
     np.testing.assert_allclose(next_capital(solved), next_capital(first), rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_warm_start_gives_the_same_answer_from_nearer(extended, project):
     project.run(sectors=2, warm_start=str(extended.results / "lifted/2/solution.nc"))
     warm, cold = (storage.read(one.results / "lifted/2/round0/candidate.nc") for one in (project, extended))

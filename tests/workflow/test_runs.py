@@ -71,6 +71,7 @@ def is_gone(process):
     return True
 
 
+@pytest.mark.slow
 def test_a_sweep_is_collected_along_its_dimensions(project):
     project.run(sectors=1, seed=[1, 0], scenarios={"low beta": {"beta": 0.8}, "base": {}}, solver=QUICK)
     status = storage.read(project.results / "errors.nc")["status"]
