@@ -143,7 +143,9 @@ class Loop(ABC):
             near = full and change < NEAR
             recent = [*recent[1 - ANDERSON_MEMORY :], (last.coefficients, step)] if near else []
             renew = not near or waited > 0
-            trial = sweeper.sweep(last.coefficients + (self._mixed(recent) if len(recent) > 1 else step), start, renew)
+            trial = sweeper.sweep(
+                last.coefficients + (self._mixed(recent) if len(recent) > 1 else step), start, last, renew
+            )
             if trial.residual < WORSE * max(last.residual, SMALL_RESIDUAL) or (
                 horizon <= 1 and trial.residual < np.inf
             ):

@@ -27,11 +27,13 @@ from asvfi.value.regression import Rows, Terms, inner_products, row_batches
 
 MOST_FAILURES = 0.1
 """A sweep that fails at a larger share of the states is of no use."""
+MOST_STRIKES = 3
+"""A state that has failed so often is left out for the rest of the round."""
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """`choice` is this rank's share, and the rest is summed.
+    """`choice` and the `strikes` are this rank's share, and the rest is summed.
 
     `right` is the right-hand side of the regression of TV - V, and `cross` the derivative of that of TV by the
     coefficients. `size` is the weighted square of TV's gradients, and `residual` the size of TV - V's relative to them.
@@ -39,6 +41,7 @@ class Sweep:
 
     coefficients: Array
     choice: Choice
+    strikes: Array
     right: Array
     cross: Any
     residual: float
@@ -88,11 +91,12 @@ class Sweeps(ABC):
         values, gradients = rows.fitted(coefficients)
         return np.nan_to_num(choice.value - values), np.nan_to_num(choice.gradient - gradients)
 
-    def sweep(self, coefficients: Array, start: Choice, derivative: bool = True) -> Sweep:
-        """From the choices `start`. Without `derivative`, `cross` is left out."""
+    def sweep(self, coefficients: Array, start: Choice, last: Sweep | None = None, derivative: bool = True) -> Sweep:
+        """From the choices `start`, after the accepted sweep `last`. Without `derivative`, `cross` is left out."""
         fitted, model = replace(self.start, coefficients=coefficients), self.bellman.model
         right, cross = np.zeros(len(coefficients)), None
         squares, size, failed = np.zeros(len(self.states)), 0.0, 0
+        strikes = np.zeros(len(squares), int) if last is None else last.strikes.copy()
         with self.shared(), np.errstate(all="ignore"):
             choice = Choice.blank(model, len(self.states))
             for part, rows in self.parts:
@@ -102,6 +106,8 @@ class Sweeps(ABC):
                 found, response = self.bellman.step(fitted, states, start[part], respond=derivative, persist=False)
                 values, gradients = self._residuals(rows, coefficients, found)
                 squares[part] = rows.squares(gradients)
+                found.solved[:] &= strikes[part] < MOST_STRIKES
+                strikes[part] += ~found.solved
                 right += rows.moments(values * found.solved, gradients * found.solved[:, None, None])
                 size += rows.squares(found.gradient)[found.solved].sum()
                 if derivative:
@@ -115,7 +121,7 @@ class Sweeps(ABC):
         finite = np.isfinite(square + size + right.sum()) and (cross is not None or not derivative)
         size = size or self.count
         residual = float(np.sqrt(square / size)) if finite and failed <= MOST_FAILURES * self.count else np.inf
-        return Sweep(coefficients, choice, right, cross, residual, size, int(failed), int(retried))
+        return Sweep(coefficients, choice, strikes, right, cross, residual, size, int(failed), int(retried))
 
 
 class Sweeper(Sweeps):

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 from sympy import log
 
-from asvfi import Control, Model, State
+from asvfi import Control, Model, State, solve
 from asvfi.settings import Case
 from asvfi.solution.queries import named_states
-from asvfi.solver import approximation, coordinates, design, iteration, rounds, start
+from asvfi.solver import approximation, coordinates, design, iteration, rounds, start, sweep
 from asvfi.solver.records import SolverError
 from asvfi.value.prior import Prior
 from benchmarks import trial
@@ -119,6 +119,17 @@ def test_a_case_needs_it(name, monkeypatch):
         spoilt = next((seed for seed in SEEDS if not error(seed) <= limit), None)
     assert spoilt is not None, "the case no longer needs this safeguard"
     assert error(spoilt) <= limit
+
+
+@pytest.mark.slow
+def test_growth_with_large_shocks_needs_failed_states_to_stay_out(monkeypatch):
+    def error():
+        accuracy = {"limit": 1, "time_limit": 1e-3}
+        return solve(sectors=2, parameters={"sigma": 0.03}, accuracy=accuracy).errors["policy_error"]
+
+    assert error() < 3e-5
+    monkeypatch.setattr(sweep, "MOST_STRIKES", np.inf)
+    assert error() > 3e-5
 
 
 @pytest.mark.slow

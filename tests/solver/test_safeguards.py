@@ -18,6 +18,7 @@ from asvfi.parallel import World
 from asvfi.settings import Case
 from asvfi.solver import approximation, iteration, rounds, stages
 from asvfi.solver.start import bowl
+from asvfi.solver.sweep import Sweeper
 from asvfi.value import axis
 from benchmarks import trial
 from tests.bellman.test_border import maximises_under_many_constraints
@@ -185,3 +186,20 @@ def test_a_case_needs_it(name, monkeypatch):
     assert comes_out_right()
     monkeypatch.setattr(*removal)
     assert not comes_out_right()
+
+
+@pytest.mark.parametrize(("failures", "left_out"), [(2, []), (3, [0])])
+def test_a_state_that_failed_three_times_stays_out(failures, left_out, monkeypatch):
+    _, training, choice, fit = first_fit(None, 1)
+    sweeper, last = Sweeper(training.bellman, fit.fitted, training.sample(choice), World()), None
+
+    def failing_at_the_first_state(*arguments, step=Bellman.step, **options):
+        found, response = step(*arguments, **options)
+        found.solved[0] = False
+        return found, response
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Bellman, "step", failing_at_the_first_state)
+        for _ in range(failures):
+            last = sweeper.sweep(fit.fitted.coefficients, choice, last)
+    assert np.flatnonzero(~sweeper.sweep(fit.fitted.coefficients, choice, last).choice.solved).tolist() == left_out
