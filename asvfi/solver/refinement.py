@@ -44,6 +44,10 @@ class _Measured:
         return self.is_close and self.error <= ACCEPTABLE
 
     def is_better_than(self, other: _Measured) -> bool:
+        """Between accepted errors that differ by no more than their noise, the smaller residual decides."""
+        less, more = sorted([self.error, other.error])
+        if self.is_accepted and other.is_accepted and less > IMPROVEMENT * more:
+            return self.candidate.progress.residual < other.candidate.progress.residual
         return (not self.is_accepted, self.error) < (not other.is_accepted, other.error)
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import asvfi
 from asvfi import api
-from asvfi.solver import effort, rounds
+from asvfi.solver import effort, refinement, rounds
 from asvfi.solver.sizes import FULL
 from benchmarks import gallery
 from tests.solver.economies import ramsey, ramsey_error
@@ -71,3 +71,13 @@ def test_a_slow_solve_says_where_it_stands(monkeypatch, capsys):
     assert not out
     assert len(re.findall(r"^asvfi, \d+ s: round \d, \d+ terms: sweep \d+, change \S+$", err, re.M)) == errors["sweeps"]
     assert re.search(r"round 4: policy error \d\.\de-\d\d", err)
+
+
+@pytest.mark.parametrize(("error", "wins"), [(9.5e-5, True), (2e-4, False)])
+def test_a_round_with_half_the_residual_is_kept_unless_its_error_is_clearly_larger(error, wins):
+    def measured(error, residual):
+        candidate = SimpleNamespace(progress=SimpleNamespace(residual=residual))
+        return refinement._Measured(candidate, SimpleNamespace(error=error))
+
+    finer, coarser = measured(error, 1.4e-4), measured(8.7e-5, 2.9e-4)
+    assert finer.is_better_than(coarser) == wins != coarser.is_better_than(finer)
