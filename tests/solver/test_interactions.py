@@ -31,6 +31,7 @@ def test_mixed_words_agree_with_the_optimal_path(name, tmp_path):
         assert error < min(MEAN_ERRORS[name], 5 * float(solution.errors["policy_error"]))
 
 
+@pytest.mark.slow
 def test_a_constraint_that_binds_in_some_sectors_binds_where_the_optimal_path_has_it():
     case = TRUTH["maintenance"]
     solution = asvfi.solve(

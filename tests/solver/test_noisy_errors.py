@@ -41,6 +41,7 @@ def true_error(solution, truth):
     return np.mean(np.abs(solution.policy(**states)["hires"].values[:, 0] - true) / sizes)
 
 
+@pytest.mark.slow
 def test_a_closer_look_comes_nearer_to_the_true_error(truth, monkeypatch):
     settings = {"solver": {"terms": 435, "states": 957}, "accuracy": {"limit": 1, "time_limit": 1e-9}}
     solution = asvfi.solve(LABOUR_DEMAND, **settings)

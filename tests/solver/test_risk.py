@@ -79,6 +79,7 @@ def test_a_portfolio_under_epstein_zin(aversion, elasticity):
     np.testing.assert_allclose(policy["consumption"][:, 0], eaten * np.array([0.6, 4.0]), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_many_sectors_certainty_equivalent_is_that_of_every_outcome():
     """Own chains and a common disaster under Epstein-Zin, in the value and in its slope by the controls."""
     sectors, luck, rows = 7, np.array([0.9, 1.1]), np.array([[0.8, 0.2], [0.3, 0.7]])

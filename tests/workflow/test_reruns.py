@@ -133,6 +133,7 @@ def test_a_higher_cap_continues(extended, project):
     np.testing.assert_allclose(next_capital(project, 2), next_capital(extended, 2), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_higher_cap_keeps_the_work_of_every_round(first, solved):
     solved.run(solver={"max_sweeps": 1000})
     np.testing.assert_array_equal(next_capital(solved), next_capital(first))

@@ -199,6 +199,7 @@ def test_slurm_runs_a_case_as_one_job_on_two_nodes_and_resumes_after_pre_emption
 
 
 @slurm
+@pytest.mark.slow
 def test_a_run_inside_an_allocation_spans_its_nodes(project, undisturbed):
     project.command = ["salloc", "--nodes=2", "--ntasks=2", *project.command]
     project.run(solver=QUICK, cluster={"ranks": 2})
